@@ -1,0 +1,1 @@
+"""nextpick: a self-hosted recommendation service."""

@@ -1,0 +1,150 @@
+"""What a shop tells nextpick, in the forms that every layer shares."""
+
+import time
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from enum import IntEnum
+from typing import Annotated, Any, Literal, NotRequired, Required
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import (
+    ConfigDict,
+    Field,
+    GetCoreSchemaHandler,
+    GetPydanticSchema,
+    StrictBool,
+    StrictInt,
+    StringConstraints,
+    with_config,
+)
+from pydantic_core import CoreSchema, core_schema
+from typing_extensions import TypedDict
+
+RecordKind = Literal["events", "ratings", "items"]
+
+# Times are microseconds since 1970 in UTC.
+SECOND = 1_000_000
+DAY = 86_400 * SECOND
+UNKNOWN_TIME = -(1 << 60)
+EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+# A larger Unix time is in milliseconds: as seconds it would lie past the year 5000.
+LARGEST_UNIX_SECONDS = 100_000_000_000
+# Quantities, prices and ratings must survive float32 arithmetic.
+LARGEST_NUMBER = 1e12
+
+ID_PATTERN = r"^[^\x00-\x1f\x7f-\x9f]*$"
+LONGEST_ID = 256
+GUEST = -1
+
+
+class Kind(IntEnum):
+    """The stored numbers of the built-in event types. A shop's own follow from FIRST_CUSTOM_KIND."""
+
+    RATING = 0
+    VIEW = 1
+    CLICK = 2
+    DWELL = 3
+    DOWNLOAD = 4
+    WISHLIST = 5
+    CART = 6
+    PURCHASE = 7
+    DISLIKE = 8
+    RETURN = 9
+
+
+FIRST_CUSTOM_KIND = 16
+
+# One stored event or rating. `basket` is a hash of the basket id, 0 for none; `value` is NaN for none.
+EVENT = np.dtype(
+    [("time", "i8"), ("basket", "i8"), ("user", "i4"), ("item", "i4"), ("value", "f4"), ("kind", "i4")],
+    align=True,
+)
+Events = NDArray[np.void]
+
+
+def now() -> int:
+    return time.time_ns() // 1000
+
+
+def format_time(moment: int) -> str | None:
+    if moment == UNKNOWN_TIME:
+        return None
+    return (EPOCH + timedelta(microseconds=int(moment))).isoformat().replace("+00:00", "Z")
+
+
+def _id_schema(_source: Any, _handler: GetCoreSchemaHandler) -> CoreSchema:
+    text = core_schema.str_schema(min_length=1, max_length=LONGEST_ID, pattern=ID_PATTERN, strict=True)
+    integer = core_schema.no_info_after_validator_function(
+        str, core_schema.int_schema(strict=True, gt=-(10**38), lt=10**38)
+    )
+    return core_schema.union_schema(
+        [text, integer],
+        mode="left_to_right",
+        custom_error_type="id",
+        custom_error_message=(
+            f"An id is text of 1 to {LONGEST_ID} characters with no control characters, or a whole number"
+        ),
+    )
+
+
+Id = Annotated[str, GetPydanticSchema(_id_schema)]
+Number = Annotated[float, Field(strict=True, ge=-LARGEST_NUMBER, le=LARGEST_NUMBER, allow_inf_nan=False)]
+Line = Annotated[str, StringConstraints(max_length=4096)]
+WholeNumber = Annotated[StrictInt, Field(ge=-(2**63), lt=2**63)]
+Attribute = (
+    StrictBool
+    | WholeNumber
+    | Annotated[float, Field(strict=True, allow_inf_nan=False)]
+    | Line
+    | Annotated[list[Line], Field(max_length=1000)]
+)
+
+
+@with_config(ConfigDict(extra="forbid"))
+class ItemFields(TypedDict, total=False):
+    """Fields left out stay as they are; null clears a field or one attribute. A price is an attribute."""
+
+    title: Line | None
+    description: Annotated[str, StringConstraints(max_length=100_000)] | None
+    categories: Annotated[list[Line], Field(max_length=200)] | None
+    attributes: Annotated[dict[Id, Attribute | None], Field(max_length=500)] | None
+    url: Line | None
+    image_url: Line | None
+    group_id: Id | None
+    available: NotRequired[StrictBool]
+    ignored: NotRequired[StrictBool]
+
+
+class Item(ItemFields, total=False):
+    item_id: Required[Id]
+
+
+@dataclass(frozen=True, slots=True)
+class EventBatch:
+    """Checked events as columns, under the shop's own ids. A column that no row fills is None.
+
+    A batch of ratings has the type "rating" in every row, with the rating as its value.
+    """
+
+    user_ids: list[str | None]
+    item_ids: list[str]
+    types: list[str]
+    times: list[int]
+    values: list[float | None] | None = None
+    prices: list[float | None] | None = None
+    basket_ids: list[str | None] | None = None
+    event_ids: list[str | None] | None = None
+    recommendation_ids: list[str | None] | None = None
+    # How many earlier rows of the same request or file have the same content: user, item, type, time,
+    # value, price and basket. Rows with an event id have 0.
+    occurrences: list[int] | None = None
+    # The time given to the rows that came without one; a retry gets another, so it is not content.
+    stamp: int | None = None
+
+    def __len__(self) -> int:
+        return len(self.item_ids)
+
+    @property
+    def holds_ratings(self) -> bool:
+        return self.types[:1] == ["rating"]

@@ -1,0 +1,1 @@
+"""Live histories and catalogue: a snapshot plus the changes after it."""

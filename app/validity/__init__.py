@@ -1,0 +1,1 @@
+"""Sets that answer whether a value is valid."""
