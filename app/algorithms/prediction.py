@@ -1,0 +1,78 @@
+"""Predicted ratings as a caller sees them: always a number on the shop's scale, and where it came from."""
+
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from app.algorithms.contract import Live, Model, Query, Reason
+from app.algorithms.kernel import Floats, Ints
+from app.algorithms.popular import RATING_COUNT, RATING_SUM, Popular
+from app.algorithms.rated import latest_ratings
+
+Source = Literal["model", "item_mean", "user_mean", "global_mean", "scale_middle"]
+
+
+class Predictions(NamedTuple):
+    """One entry per item asked about. A reason says why the model did not answer, and is None if it did."""
+
+    ratings: Floats
+    sources: list[Source]
+    reasons: list[str | None]
+
+
+def predict_ratings(
+    model: Model | None, baseline: Popular, query: Query, live: Live, items: Ints
+) -> Predictions:
+    """The model's rating, or else the item's shrunk mean, the customer's, the shop's, or mid-scale.
+
+    An item of -1 is one that the shop does not know.
+    """
+    known = items >= 0
+    ratings = np.full(len(items), np.nan, np.float32)
+    if model is not None:
+        ratings[known] = model.predict(query, live, items[known])
+    sources: list[Source] = ["model"] * len(items)
+    reasons: list[str | None] = [None] * len(items)
+    missing = np.flatnonzero(~np.isfinite(ratings))
+    if len(missing):
+        own_ratings = latest_ratings(query.history).ratings
+        item_means = np.full(len(items), np.nan, np.float32)
+        item_means[known] = baseline.predict(query, live, items[known])
+        has_mean = np.isfinite(item_means)
+        last_source, last_rating = _last_resort(own_ratings, baseline, live)
+        ratings[missing] = np.where(has_mean, item_means, last_rating)[missing]
+        for row in missing.tolist():
+            sources[row] = "item_mean" if has_mean[row] else last_source
+            reasons[row] = _cause(model, known[row], has_mean[row], len(own_ratings))
+    scale = live.feedback
+    return Predictions(ratings.clip(scale.lowest_rating, scale.highest_rating), sources, reasons)
+
+
+def explain_rating(
+    model: Model | None, baseline: Popular, query: Query, live: Live, item: int
+) -> list[Reason]:
+    """What produced one rating of `predict_ratings`. A model's shares are those before clipping."""
+    (rating,), (source,), _ = predict_ratings(model, baseline, query, live, np.array([item], np.int32))
+    if model is not None and source == "model":
+        return model.explain_prediction(query, live, item)
+    return [Reason("baseline", float(rating), label=source)]
+
+
+def _last_resort(own_ratings: Floats, baseline: Popular, live: Live) -> tuple[Source, float]:
+    if len(own_ratings):
+        return "user_mean", float(own_ratings.mean())
+    if count := baseline.tallies[:, RATING_COUNT].sum():
+        return "global_mean", float(baseline.tallies[:, RATING_SUM].sum() / count)
+    return "scale_middle", (live.feedback.lowest_rating + live.feedback.highest_rating) / 2
+
+
+def _cause(model: Model | None, item_is_known: bool, item_is_rated: bool, own_count: int) -> str:
+    if not item_is_known:
+        return "The item is unknown."
+    if not item_is_rated:
+        return "Nobody has rated the item."
+    if model is None:
+        return "No rating model is trained yet."
+    if not own_count:
+        return "The customer has rated nothing."
+    return "The model has no evidence for this customer and item."
