@@ -1,0 +1,109 @@
+"""Items whose text is like that of the items a customer likes."""
+
+from dataclasses import dataclass
+from typing import Literal, Self
+
+import numpy as np
+from pydantic import Field
+
+from app.algorithms.context import Context
+from app.algorithms.contract import Live, Model, Query, Reason
+from app.algorithms.data import Dataset
+from app.algorithms.feedback import Actions
+from app.algorithms.kernel import Floats, Ints, Mask, kernel
+from app.algorithms.profiles import Blend, Edits, ProfileParams, Profiles
+from app.algorithms.selection import NO_SCORE, Ranking, best
+
+
+class ContentParams(ProfileParams):
+    similarity: Literal["cosine", "jaccard"] = Field(
+        "cosine", description="The cosine of TF-IDF weights, or the Jaccard overlap of the sets of terms."
+    )
+    history_items: int = Field(
+        100, ge=1, le=2000, description="How many of the latest liked items make a customer's profile."
+    )
+
+
+@dataclass(eq=False, kw_only=True)
+class Content(Model):
+    """Items whose words, categories and attributes are closest to the mean of what a customer likes.
+
+    cosine = taste · item / |taste|, and Jaccard = Σ min(taste, item) / Σ max(taste, item) over sets of terms.
+    """
+
+    name = "content"
+    params_type = ContentParams
+    abilities = frozenset({"recommend", "similar_items", "map"})
+
+    params: ContentParams
+    profiles: Profiles
+
+    @classmethod
+    def fit(cls, data: Dataset, params: ContentParams, context: Context) -> Self:
+        profiles = Profiles.fit(data, params, context, binary=params.similarity == "jaccard")
+        report = {"items_with_text": profiles.documents, "terms": len(profiles.keys)}
+        return cls(params=params, profiles=profiles, report=report)
+
+    def scores(self, query: Query, live: Live) -> Floats:
+        edits = self.profiles.edits(live)
+        return self._scores(self._taste(query, edits), edits)
+
+    def edited_scores(self, query: Query, live: Live) -> tuple[Ints, Floats]:
+        """The items created or reworded since the fit, in rising order, and their closeness (0 for none)."""
+        edits = self.profiles.edits(live)
+        if not len(edits.items):
+            return edits.items, np.empty(0, np.float32)
+        taste = self._taste(query, edits)
+        dots = self.profiles.edited_dots(taste.terms, edits)
+        return edits.items, self._closeness(taste, dots, edits.ends - edits.starts)
+
+    def similar(self, item: int, live: Live, allowed: Mask, k: int) -> Ranking:
+        edits = self.profiles.edits(live)
+        profile = self.profiles.blend(np.array([item], np.int32), np.ones(1, np.float32), edits)
+        return best(self._scores(profile, edits), allowed, k)
+
+    def explain(self, query: Query, live: Live, item: int) -> list[Reason]:
+        edits = self.profiles.edits(live)
+        taste = self._taste(query, edits)
+        row = self.profiles.rows(np.array([item], np.int32), edits)
+        dot = row @ taste.terms
+        if dot[0] <= 0:
+            return []
+        scale = self._closeness(taste, dot, np.diff(row.indptr)) / dot
+        return self.profiles.reasons(item, taste.terms * scale, live, edits)
+
+    def effort(self, query: Query, live: Live) -> float:
+        return self.profiles.effort(live)
+
+    def _taste(self, query: Query, edits: Edits) -> Blend:
+        return self.profiles.blend(*_likes(query.history, self.params.history_items), edits)
+
+    def _scores(self, taste: Blend, edits: Edits) -> Floats:
+        dots = self.profiles.dots(taste.terms, edits)
+        closeness = self._closeness(taste, dots, self.profiles.sizes(edits))
+        return np.where(closeness > 0, closeness, NO_SCORE)
+
+    def _closeness(self, taste: Blend, dots: Floats, sizes: Ints) -> Floats:
+        if taste.length == 0:
+            return dots
+        if self.params.similarity == "cosine":
+            return dots / np.float32(taste.length)
+        return dots / (sizes.astype(np.float32) + taste.terms.sum() - dots)
+
+
+@kernel
+def _likes(history: Actions, most: int) -> tuple[Ints, Floats]:
+    """The latest distinct liked items, each weighted by its strongest action. The weights add up to 1."""
+    items, weights = np.empty(most, np.int32), np.zeros(most, np.float32)
+    count, total = 0, 0.0
+    for row in range(len(history) - 1, max(len(history) - 1 - 20 * most, -1), -1):
+        action = history[row]
+        place = 0
+        while place < count and items[place] != action["item"]:
+            place += 1
+        if place < most and action["weight"] > weights[place]:
+            total += action["weight"] - weights[place]
+            items[place], weights[place], count = action["item"], action["weight"], max(count, place + 1)
+    for place in range(count):
+        weights[place] /= total
+    return items[:count], weights[:count]
