@@ -1,0 +1,162 @@
+"""Alternating least squares on confidence-weighted preferences.
+
+The loss is Σ c · (p − x · y)² + penalty · (‖X‖² + ‖Y‖²) over all users and items. A stored pair has p = 1 and
+c = 1 + its boost; any other has p = 0 and c = 1.
+
+One side is held while the other moves. In coordinates where YᵀY + penalty · I is the identity, a row's system
+is (I + Σ boost · y yᵀ) x = Σ c · y over its stored pairs alone. Its eigenvalues lie between 1 and the largest
+c, so two conjugate-gradient steps from the last solution all but solve it.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from app.algorithms.context import Context
+from app.algorithms.data import Matrix
+from app.algorithms.kernel import Doubles, Floats, Ints, fast_kernel
+from app.algorithms.vectors import Vectors, aligned_rows, as_vectors, dot, load, padded_width, store
+
+# Moving a row costs about as much as this many of its pairs.
+ROW_COST = 16
+# A residual whose square is smaller is rounding noise, and dividing by it could overflow.
+SOLVED = 1e-20
+
+
+class Block(NamedTuple):
+    """Some consecutive rows: their pairs, and their factors in the side's own coordinates."""
+
+    offsets: Ints
+    columns: Ints
+    boosts: Floats
+    factors: Floats
+
+
+@dataclass
+class Side:
+    """The users or the items. Their true factors are the blocks' factors times `basis`."""
+
+    blocks: list[Block]
+    basis: Doubles
+    # XᵀX of the true factors.
+    gramian: Doubles
+
+    def transformed(self, transform: Doubles, out: Floats) -> Floats:
+        """The true factors times `transform`, in the first rows of `out`."""
+        combined, start = _padded(self.basis @ transform, self.width, out.shape[1]), 0
+        for block in self.blocks:
+            np.matmul(block.factors, combined, out=out[start : start + len(block.factors)])
+            start += len(block.factors)
+        return out[:start]
+
+    def factors(self, rotation: Doubles) -> Floats:
+        count = sum(len(block.factors) for block in self.blocks)
+        return self.transformed(rotation, np.empty((count, len(rotation)), np.float32))
+
+    def axes(self) -> tuple[Doubles, Doubles]:
+        """The Gramian's eigenvalues and eigenvectors."""
+        spread, rotation = np.linalg.eigh(self.gramian)
+        return np.maximum(spread, 0), rotation
+
+    @property
+    def width(self) -> int:
+        return padded_width(len(self.basis))
+
+
+class Solver:
+    def __init__(self, boosts: Matrix, factors: int, penalty: float, seed: int, context: Context) -> None:
+        self._penalty, self._context = penalty, context
+        width, identity = padded_width(factors), np.eye(factors)
+        by_item = boosts.T.tocsr()
+        start = np.random.default_rng(seed).random((by_item.shape[0], width), np.float32)
+        start -= 0.5
+        start[np.diff(by_item.indptr) == 0] = 0
+        scale = np.sqrt(12 * max(penalty, 1) / max(len(start), 1))
+        gramian = (start.T @ start)[:factors, :factors].astype(np.float64) * scale**2
+        self.items = Side(self._split(by_item, start), identity * scale, gramian)
+        unmoved = np.zeros((boosts.shape[0], width), np.float32)
+        self.users = Side(self._split(boosts, unmoved), identity, 0 * identity)
+        self._held = aligned_rows(max(boosts.shape), width)
+
+    def iterate(self, step: float) -> float:
+        """Moves the users and then the items by `step` of the way to their best, and returns the loss."""
+        self._move(self.users, self.items, step)
+        return self._move(self.items, self.users, step)
+
+    def _move(self, moving: Side, held: Side, step: float) -> float:
+        spread, rotation = held.axes()
+        lengths, count = np.sqrt(spread + self._penalty), len(spread)
+        whitened = held.transformed(rotation / lengths, self._held)
+        change = _padded(moving.basis @ (rotation * lengths), held.width, held.width)
+        results = self._context.map(_move_block, moving.blocks, change, whitened, step)
+        moving.blocks = [
+            block._replace(factors=factors)
+            for block, (factors, _, _) in zip(moving.blocks, results, strict=True)
+        ]
+        moving.basis = (rotation / lengths).T
+        gramian = sum((part for _, part, _ in results), np.zeros(change.shape))[:count, :count]
+        moving.gramian = moving.basis.T @ gramian @ moving.basis
+        return float(sum(loss for _, _, loss in results) + self._penalty * spread.sum())
+
+    def _split(self, matrix: Matrix, factors: Floats) -> list[Block]:
+        offsets, columns = matrix.indptr.astype(np.int32), matrix.indices.astype(np.int32, copy=False)
+        blocks = []
+        for start, end in self._context.blocks(offsets + ROW_COST * np.arange(len(offsets)), per_worker=2):
+            cells = slice(offsets[start], offsets[end])
+            own_offsets = offsets[start : end + 1] - offsets[start]
+            blocks.append(Block(own_offsets, columns[cells], matrix.data[cells], factors[start:end]))
+        return blocks
+
+
+def _padded(matrix: Doubles, rows: int, columns: int) -> Floats:
+    padded = np.zeros((rows, columns), np.float32)
+    padded[: matrix.shape[0], : matrix.shape[1]] = matrix
+    return padded
+
+
+def _move_block(block: Block, change: Floats, held: Floats, step: float) -> tuple[Floats, Floats, float]:
+    factors = block.factors @ change
+    loss = _move_rows(block.offsets, block.columns, block.boosts, as_vectors(factors), as_vectors(held), step)
+    return factors, factors.T @ factors, loss
+
+
+@fast_kernel
+def _move_rows(
+    offsets: Ints, columns: Ints, boosts: Floats, rows: Vectors, held: Vectors, step: float
+) -> float:
+    """Two conjugate-gradient steps for each row. Each says how far the loss fell, so the loss is free."""
+    one, total = np.float32(1), 0.0
+    for row in range(len(rows)):
+        # Unsigned, or each look-up would check for a negative index.
+        cells = range(np.uint64(offsets[row]), np.uint64(offsets[row + 1]))
+        x = load(rows, row)
+        residual, loss = -one * x, dot(x, x)
+        for cell in cells:
+            y, boost = load(held, columns[cell]), boosts[cell]
+            error = one - dot(x, y)
+            residual += (one + boost * error) * y
+            loss += error * (boost * error + one + one) - one
+        total += loss
+        size = dot(residual, residual)
+        if size < SOLVED:
+            continue
+        pull = residual
+        for cell in cells:
+            y = load(held, columns[cell])
+            pull += boosts[cell] * dot(residual, y) * y
+        length = size / dot(residual, pull)
+        move, gain = length * residual, length * size
+        remainder = residual + -length * pull
+        remaining = dot(remainder, remainder)
+        if remaining >= SOLVED:
+            direction = remainder + remaining / size * residual
+            curvature = dot(direction, direction)
+            for cell in cells:
+                along = dot(direction, load(held, columns[cell]))
+                curvature += boosts[cell] * along * along
+            move += remaining / curvature * direction
+            gain += remaining / curvature * remaining
+        store(rows, row, x + step * move)
+        total -= gain * step * (2 - step)
+    return total

@@ -1,0 +1,118 @@
+"""Rows of factors as single values inside kernels, which the compiler keeps in vector registers.
+
+A loop over an array's columns goes through memory at every step. A `Vector` has its width in its type, so
+`total += dot(a, b) * b` is a few instructions. A kernel is compiled once for each width that it meets.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any, cast
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core.cgutils import get_or_insert_function
+from numba.extending import intrinsic, models, overload, register_model
+from numpy.typing import NDArray
+
+from app.algorithms.kernel import Floats
+
+Vectors = NDArray[np.void]
+
+# The floats in a cache line, and in the widest register.
+LINE = 16
+_REORDERING = ("reassoc", "contract", "nsz")
+
+
+def padded_width(columns: int) -> int:
+    return -(-columns // LINE) * LINE
+
+
+def aligned_rows(count: int, width: int) -> Floats:
+    """An unfilled matrix whose rows start on cache lines: a load that straddles two takes twice as long."""
+    room = np.empty(count * width + LINE, np.float32)
+    start = -room.ctypes.data // room.itemsize % LINE
+    return room[start : start + count * width].reshape(count, width)
+
+
+def as_vectors(matrix: Floats) -> Vectors:
+    """A view of a contiguous matrix that `load` and `store` accept."""
+    return matrix.reshape(-1).view([("row", np.float32, (matrix.shape[1],))])
+
+
+class Vector(types.Type):  # type: ignore[misc]
+    def __init__(self, width: int) -> None:
+        self.machine_type = ir.VectorType(ir.FloatType(), width)
+        super().__init__(f"Vector({width})")
+
+
+def _primitive(define: Callable[..., Any]) -> Callable[..., Any]:
+    return cast(Callable[..., Any], intrinsic(define))
+
+
+def _address(context: Any, builder: Any, signature: Any, values: Any, vector: Vector) -> Any:
+    first = context.make_array(signature.args[0])(context, builder, values[0]).data
+    return builder.bitcast(builder.gep(first, [values[1]]), vector.machine_type.as_pointer())
+
+
+@_primitive
+def load(_typing: Any, vectors: Any, _row: Any) -> Any:
+    vector = Vector(vectors.dtype.size // 4)
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.load(_address(context, builder, signature, values, vector), align=4)
+
+    return vector(vectors, types.intp), emit
+
+
+@_primitive
+def store(_typing: Any, vectors: Any, _row: Any, vector: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        builder.store(values[2], _address(context, builder, signature, values, vector), align=4)
+
+    return types.void(vectors, types.intp, vector), emit
+
+
+@_primitive
+def dot(_typing: Any, left: Any, _right: Any) -> Any:
+    def emit(_context: Any, builder: Any, _signature: Any, values: Any) -> Any:
+        single, row = ir.FloatType(), left.machine_type
+        name = f"llvm.vector.reduce.fadd.v{row.count}f32"
+        total = get_or_insert_function(builder.module, ir.FunctionType(single, [single, row]), name)
+        return builder.call(
+            total, [single(0), builder.fmul(*values, flags=_REORDERING)], fastmath=_REORDERING
+        )
+
+    return types.float32(left, left), emit
+
+
+@_primitive
+def _add(_typing: Any, left: Any, _right: Any) -> Any:
+    return left(left, left), lambda _context, builder, _signature, values: builder.fadd(
+        *values, flags=_REORDERING
+    )
+
+
+@_primitive
+def _scale(_typing: Any, _factor: Any, vector: Any) -> Any:
+    def emit(_context: Any, builder: Any, _signature: Any, values: Any) -> Any:
+        row, lane = vector.machine_type, ir.IntType(32)
+        first = builder.insert_element(row(None), values[0], lane(0))
+        everywhere = builder.shuffle_vector(first, first, ir.VectorType(lane, row.count)(None))
+        return builder.fmul(everywhere, values[1], flags=_REORDERING)
+
+    return vector(types.float32, vector), emit
+
+
+def _sum(left: Any, right: Any) -> Any:
+    return (lambda left, right: _add(left, right)) if isinstance(left, Vector) else None
+
+
+def _multiple(factor: Any, vector: Any) -> Any:
+    return (lambda factor, vector: _scale(factor, vector)) if isinstance(vector, Vector) else None
+
+
+register_model(Vector)(lambda registry, vector: models.PrimitiveModel(registry, vector, vector.machine_type))
+overload(operator.add, strict=False)(_sum)
+overload(operator.iadd, strict=False)(_sum)
+overload(operator.mul, strict=False)(_multiple)
