@@ -1,1 +1,1 @@
-"""Reading and writing the files that shops exchange."""
+"""Reading the files that shops have, and writing files that read back unchanged."""

@@ -1,0 +1,142 @@
+"""JSON: one object a line, a list of objects, or such a list inside a wrapper."""
+
+import json
+import re
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+from typing import Any, TextIO
+
+import orjson
+
+from app.errors import InvalidInputError
+from app.files.table import CHUNK_BYTES, CHUNK_ROWS, MOST_COLUMNS, Chunk, Table, frame_of
+
+BLOCK = 1 << 20
+# An object whose first list holds objects, with only plain values or flat objects before it.
+WRAPPER = re.compile(r'\s*\{(?:"(?:[^"\\]|\\.)*+"|\{[^{}]*+\}|[^"\[{}])*+\[(?=\s*\{)')
+GAP = re.compile(r"[\s,]*")
+
+# The line on which a record starts, its length, and the record or what is wrong with it.
+Parsed = tuple[int, int, dict[str, Any] | str]
+
+
+def open_documents(path: Path, encoding: str) -> Table:
+    with path.open(encoding="utf-8-sig") as file:
+        start = file.read(BLOCK)
+    first, _, rest = start.lstrip().partition("\n")
+    by_line = first.rstrip().endswith("}") and first.startswith("{")
+    by_line = by_line and (bool(rest.strip()) or not WRAPPER.match(start))
+    parse = _parse_lines if by_line else _parse_stream
+
+    def records() -> Iterator[Parsed]:
+        with path.open(encoding="utf-8-sig") as file:
+            yield from parse(file)
+
+    # A key may first appear in the last record.
+    keys: dict[str, Any] = {}
+    for line, _, record in records():
+        if isinstance(record, dict):
+            keys.update(record)
+        elif not keys and line > 100:
+            break
+        if len(keys) > MOST_COLUMNS:
+            raise InvalidInputError(f"it has over {MOST_COLUMNS} different keys. Write one object a record.")
+    headers = list(keys)
+    if not headers and (stray := next(records(), None)):
+        raise InvalidInputError(f"{stray[2] or 'the record is empty'}.", row=stray[0])
+
+    def chunks() -> Iterator[Chunk]:
+        size, done, held = path.stat().st_size, 0, 0
+        rows: list[list[str | None]] = []
+        lines: list[int] = []
+        faults: list[str | None] = []
+        for line, length, record in records():
+            if isinstance(record, dict):
+                rows.append([cell_text(record.get(key)) for key in headers])
+                faults.append(None)
+            else:
+                rows.append([None] * len(headers))
+                faults.append(record)
+            lines.append(line)
+            held += length + len(headers)
+            done += length
+            if len(rows) == CHUNK_ROWS or held > CHUNK_BYTES:
+                yield frame_of(rows, lines, faults, len(headers)), done / size
+                rows, lines, faults, held = [], [], [], 0
+        if rows:
+            yield frame_of(rows, lines, faults, len(headers)), 1.0
+
+    return Table("jsonl" if by_line else "json", headers, chunks, encoding=encoding)
+
+
+def cell_text(value: Any) -> str | None:
+    """Lists and objects stay JSON. A whole number is its digits, even where it was written 17850.0."""
+    if value is None or isinstance(value, str):
+        return value
+    if isinstance(value, float) and value.is_integer() and 0 < abs(value) < 2**53:
+        return str(int(value))
+    return str(value) if type(value) in (int, float) else json.dumps(value, ensure_ascii=False, default=str)
+
+
+def _checked(value: Any, text: str) -> dict[str, Any] | str:
+    if not isinstance(value, dict):
+        return 'a record must be an object, such as {"user_id": "1", "item_id": "7"}'
+    if "\\ud" in text or "\\uD" in text:
+        try:
+            json.dumps(value, ensure_ascii=False).encode()
+        except UnicodeEncodeError:
+            return "its text holds half of a surrogate pair; write the whole character"
+    return value
+
+
+def _parse_lines(file: TextIO) -> Iterator[Parsed]:
+    for line, text in enumerate(iter(partial(file.readline, CHUNK_BYTES), ""), 1):
+        if text.isspace():
+            continue
+        try:
+            value = orjson.loads(text)
+            # orjson would round an id of more than 64 bits, and refuses the NaN that Python writes.
+            if isinstance(value, dict) and not any(
+                type(v) is float and abs(v) > 9e18 for v in value.values()
+            ):
+                yield line, len(text), value
+                continue
+        except orjson.JSONDecodeError:
+            pass
+        try:
+            yield line, len(text), _checked(json.loads(text.rstrip().removesuffix(",")), text)
+        except (ValueError, RecursionError) as error:
+            yield line, len(text), f"it is not valid JSON ({getattr(error, 'msg', 'too long or too deep')})"
+
+
+def _parse_stream(file: TextIO) -> Iterator[Parsed]:
+    """Decodes record by record, so a list of any length fits in memory."""
+    decoder, text = json.JSONDecoder(), file.read(BLOCK)
+    wrapper = WRAPPER.match(text)
+    opening = wrapper or re.match(r"\s*\[", text)
+    at = opening.end() if opening else 0
+    line = 1 + text.count("\n", 0, at)
+    while True:
+        gap = GAP.match(text, at)
+        start = gap.end() if gap else at
+        if opening and text.startswith("]", start):
+            rest = text[start + 1 :] + file.read(BLOCK)
+            if re.search(r"\[\s*\{", rest) if wrapper else rest.strip():
+                raise InvalidInputError("more follows the list of records. Keep one list a file.", row=line)
+            return
+        try:
+            value, end = decoder.raw_decode(text, start)
+        except (ValueError, RecursionError) as error:
+            if len(text) - at < CHUNK_BYTES and (more := file.read(BLOCK)):
+                text, at = text[at:] + more, 0
+                continue
+            if start == len(text) and not opening:
+                return
+            raise InvalidInputError(
+                f"it is not valid JSON ({getattr(error, 'msg', 'too long or too deep')}). Export it again.",
+                row=line + text.count("\n", at, getattr(error, "pos", start)),
+            ) from error
+        line += text.count("\n", at, start)
+        yield line, end - at, _checked(value, text[start:end])
+        line, at = line + text.count("\n", start, end), end

@@ -1,0 +1,27 @@
+"""File formats by their endings."""
+
+from collections.abc import Mapping
+from pathlib import PurePath
+from types import MappingProxyType
+from typing import Final
+
+from app.files.options import FileFormat
+
+ENDINGS: Final[Mapping[str, FileFormat]] = MappingProxyType(
+    {
+        ".csv": "csv",
+        ".tsv": "tsv",
+        ".tab": "tsv",
+        ".dat": "dat",
+        ".json": "json",
+        ".jsonl": "jsonl",
+        ".ndjson": "jsonl",
+        ".parquet": "parquet",
+        ".pq": "parquet",
+        ".xlsx": "xlsx",
+    }
+)
+
+
+def named_format(name: str) -> FileFormat | None:
+    return ENDINGS.get(PurePath(name.lower().removesuffix(".gz")).suffix)

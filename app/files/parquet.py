@@ -1,0 +1,61 @@
+"""Parquet files as tables."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import polars as pl
+
+from app.errors import InvalidInputError, TooLargeError
+from app.files.documents import cell_text
+from app.files.table import CHUNK_ROWS, Chunk, Table
+
+
+def open_parquet(path: Path, max_bytes: int) -> Table:
+    too_large = f"it unpacks to more than {max_bytes:,} bytes. Split it, or raise the limit."
+    with _readable():
+        scan = pl.scan_parquet(path, glob=False, hive_partitioning=False)
+        headers = scan.collect_schema().names()
+        rows: int = scan.select(pl.len()).collect().item()
+    # Even as CSV, a cell would take a character and a delimiter.
+    if rows * len(headers) * 2 > max_bytes:
+        raise TooLargeError(too_large)
+
+    def chunks() -> Iterator[Chunk]:
+        done = size = 0
+        with _readable():
+            for frame in scan.collect_batches(chunk_size=CHUNK_ROWS):
+                size += int(frame.estimated_size())
+                if size > max_bytes:
+                    raise TooLargeError(too_large)
+                cells = pl.DataFrame({str(n): _as_text(column) for n, column in enumerate(frame)})
+                lines = pl.int_range(done + 1, done + 1 + frame.height)
+                done += frame.height
+                yield cells.with_columns(line=lines), done / max(rows, 1)
+
+    return Table("parquet", headers, chunks, unit="row")
+
+
+@contextmanager
+def _readable() -> Iterator[None]:
+    try:
+        yield
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
+        cause = str(error).partition("\n")[0]
+        raise InvalidInputError(f"it cannot be read as Parquet ({cause}). Export it again.") from error
+
+
+def _as_text(column: pl.Series) -> pl.Series:
+    dtype = column.dtype
+    if isinstance(dtype, pl.Datetime):
+        if dtype.time_zone is None:
+            return column.dt.strftime("%Y-%m-%dT%H:%M:%S%.6f")
+        return column.dt.convert_time_zone("UTC").dt.strftime("%Y-%m-%dT%H:%M:%S%.6fZ")
+    if dtype.is_float():
+        # pandas turns a column of ids into floats as soon as one is missing.
+        return column.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
+    if dtype.is_nested():
+        return pl.Series([cell_text(value) for value in column.to_list()], dtype=pl.String)
+    if isinstance(dtype, pl.Duration):
+        return (column.dt.total_microseconds() / 1e6).cast(pl.String)
+    return column.cast(pl.String)

@@ -1,0 +1,48 @@
+"""The one shape that every format is read into: chunks of text cells."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+import polars as pl
+
+from app.files.options import FileFormat
+
+CHUNK_ROWS = 100_000
+CHUNK_BYTES = 16 << 20
+MOST_COLUMNS = 2000
+# How far down a header is looked for, and how many rows show what a column holds.
+HEAD_ROWS = 50
+
+# Cells are in the columns "0", "1", ...; `line` says where a row starts, `fault` why it could not be split.
+# The number is the share of the file that has been read.
+Chunk = tuple[pl.DataFrame, float]
+
+
+@dataclass(frozen=True)
+class Table:
+    format: FileFormat
+    headers: list[str]
+    chunks: Callable[[], Iterator[Chunk]]
+    # The first rows of a table that has no header: they are all that tells its columns apart.
+    unnamed_rows: list[list[str]] | None = None
+    unit: str = "line"
+    encoding: str | None = None
+    delimiter: str | None = None
+    sheet: str | None = None
+
+    @property
+    def is_spreadsheet(self) -> bool:
+        """Whether cells may be padded or escaped. JSON and Parquet hold text exactly."""
+        return self.format in ("csv", "tsv", "dat", "xlsx")
+
+
+def cell_schema(width: int) -> dict[str, type[pl.DataType]]:
+    return {str(position): pl.String for position in range(width)}
+
+
+def frame_of(
+    rows: Sequence[Sequence[str | None]], lines: list[int], faults: list[str | None], width: int
+) -> pl.DataFrame:
+    """Rows of exactly `width` cells as a chunk."""
+    cells = pl.DataFrame(list(zip(*rows, strict=True)), schema=cell_schema(width), orient="col")
+    return cells.with_columns(line=pl.Series(lines, dtype=pl.Int64), fault=pl.Series(faults, dtype=pl.String))
