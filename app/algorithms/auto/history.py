@@ -1,0 +1,80 @@
+"""A history as the few numbers that the signals need: some for each of its items, some for the customer."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from app.algorithms.feedback import Actions
+from app.algorithms.kernel import Floats, Ints, fast_kernel
+from app.records import UNKNOWN_TIME
+
+# An item's place among those that a request touches, counted from 1, or 0. The history's items come first.
+Slots = NDArray[np.uint16]
+
+MOST_ACTIONS, MOST_ITEMS = 3000, 1000
+# Four ways to weigh a history's items, then what the customer did with each.
+WHOLE, RECENT, LATEST, LAST = range(4)
+OWN_SIGNALS = ("baskets", "recent_baskets", "fresh_baskets", "share", "freshness", "interest")
+BASKETS, RECENT_BASKETS, FRESH_BASKETS, SHARE, FRESHNESS, INTEREST = range(4, 4 + len(OWN_SIGNALS))
+CUSTOMER_SIGNALS = ("items", "visits", "repeating", "absence", "tenure", "last_basket")
+
+BASKET_DECAY, STEP_DECAY = 0.85, 0.7
+# How much a rejected item counts against its neighbours.
+REJECTION = 0.3
+
+
+@fast_kernel
+def read_history(
+    history: Actions, focus: int, clock: int, period: float, item_count: int
+) -> tuple[Slots, Ints, Floats, Floats]:
+    """The slots, the distinct known items (latest first), a row for each, and the customer's signals.
+
+    Ages are in periods before the data's clock, and whatever came after the clock has none.
+    """
+    room = min(len(history), MOST_ITEMS)
+    slots, items = np.zeros(item_count, np.uint16), np.empty(room, np.int32)
+    own, counted_in = np.zeros((room, INTEREST + 1), np.float32), np.zeros(room, np.int32)
+    count = visits = lines = last_basket = 0
+    basket, age, absence, recent, fresh, step = -1, 0.0, 0.0, 1 / BASKET_DECAY, 1.0, 1.0
+    for back in range(min(len(history), MOST_ACTIONS)):
+        action = history[len(history) - 1 - back]
+        # The request's own items are one basket.
+        if back == 0 or back == focus or (back > focus and action["basket"] != basket):
+            visits += 1
+            if action["time"] != UNKNOWN_TIME:
+                age = max(clock - action["time"], 0) / period
+            absence = age if visits == 1 else absence
+            recent, fresh = max(recent * BASKET_DECAY, 1e-6), 1 / (1 + age * age)
+        basket, item, weight = action["basket"], action["item"], action["weight"]
+        if item >= item_count or (slots[item] == 0 and count == room):
+            continue
+        if slots[item] == 0:
+            items[count] = item
+            count += 1
+            slots[item] = count
+        at = slots[item] - 1
+        if weight < 0 and own[at, INTEREST] == 0:
+            own[at, WHOLE], own[at, INTEREST] = -REJECTION, -1
+        if weight <= 0 or own[at, INTEREST] < 0:
+            continue
+        weight = min(weight, 1.0)
+        if counted_in[at] == 0:
+            own[at, LATEST], own[at, FRESHNESS] = weight * step, 2 / (age + 0.05)
+            own[at, LAST] = weight * (step == 1 or back < focus)
+            step = max(step * STEP_DECAY, 1e-6)
+            last_basket += visits == 1
+        if counted_in[at] != visits or weight > own[at, INTEREST]:
+            counted_in[at] = visits
+            lines += 1
+            own[at, BASKETS] += weight
+            own[at, RECENT_BASKETS] += 4 * weight * recent
+            own[at, FRESH_BASKETS] += 4 * weight * fresh
+            own[at, INTEREST] = max(own[at, INTEREST], weight)
+    for at in range(count):
+        if own[at, INTEREST] > 0:
+            own[at, WHOLE] = min(own[at, BASKETS], np.sqrt(own[at, BASKETS]))
+            own[at, RECENT] = own[at, RECENT_BASKETS] / 4
+            own[at, SHARE] = 10 * own[at, BASKETS] / visits
+    customer = np.empty(len(CUSTOMER_SIGNALS), np.float32)
+    customer[0], customer[1], customer[2] = count, visits, 10 * max(lines - count, 0) / (lines + 1)
+    customer[3], customer[4], customer[5] = 20 * absence, 4 * age, last_basket
+    return slots, items[:count], own[:count], customer

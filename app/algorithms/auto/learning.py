@@ -1,0 +1,86 @@
+"""Fitting a ranker: a softmax over each example's candidates, by Adam, starting from the prior."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from app.algorithms.auto.examples import LIST_LENGTH, Example
+from app.algorithms.auto.ranker import Ranker
+from app.algorithms.auto.signals import WIDTH
+from app.algorithms.kernel import Floats, Longs
+
+BATCH = 32
+MOST_STEPS, MOST_EPOCHS = 1500, 12
+RATE = 0.01
+# The pull toward the prior, worth this many examples.
+CAUTION = 10.0
+
+
+class Batch(NamedTuple):
+    signals: Floats
+    targets: Floats
+    starts: Longs
+    sizes: Longs
+
+
+def learn(examples: list[Example], prior: Ranker, units: int, seed: int = 0) -> Ranker:
+    examples = [example for example in examples if example.gains.any()]
+    if not examples:
+        return prior._replace(hidden=prior.hidden[:, :0], bias=prior.bias[:0], output=prior.output[:0])
+    random = np.random.default_rng(seed)
+    examples = [examples[at] for at in random.permutation(len(examples))]
+    sample = np.concatenate([example.signals for example in examples[:1000]])
+    mean, spread = sample.mean(axis=0, dtype=np.float64).astype(np.float32), sample.std(axis=0) + 0.2
+    # The first column is the linear part, and the last row is the bias. All act on standardised signals.
+    weights = random.normal(0, WIDTH**-0.5, (WIDTH + 2, units + 1)).astype(np.float32)
+    weights[WIDTH:], weights[:WIDTH, 0] = 0, prior.linear * spread
+    anchor = np.zeros_like(weights)
+    anchor[:, 0] = weights[:, 0]
+    speed, energy = np.zeros_like(weights), np.zeros_like(weights)
+    batches = -(-len(examples) // BATCH)
+    steps = min(MOST_STEPS, max(MOST_EPOCHS * batches, 100))
+    for step in range(1, steps + 1):
+        first = step % batches * BATCH
+        batch = _batch(examples[first : first + BATCH])
+        gradient = _gradient(_unscaled(weights, mean, spread), batch)
+        gradient[:WIDTH] = (gradient[:WIDTH] - mean[:, None] * gradient[WIDTH]) / spread[:, None]
+        gradient += CAUTION / len(examples) * (weights - anchor)
+        speed += 0.1 * (gradient - speed)
+        energy += 0.01 * (gradient**2 - energy)
+        rate = RATE * min(1, 1.5 * (1 - step / steps)) * (1 - 0.99**step) ** 0.5 / (1 - 0.9**step)
+        weights -= rate * speed / (np.sqrt(energy) + 1e-6)
+        weights[np.abs(weights) < 1e-8] = 0
+    return _unscaled(weights, mean, spread)
+
+
+def _unscaled(weights: Floats, mean: Floats, spread: Floats) -> Ranker:
+    scaled = weights[:WIDTH] / spread[:, None]
+    bias = weights[WIDTH, 1:] - mean @ scaled[:, 1:]
+    return Ranker(scaled[:, 0].copy(), scaled[:, 1:].copy(), bias, weights[-1, 1:].copy())
+
+
+def _batch(examples: list[Example]) -> Batch:
+    """An answer weighs what it could add to NDCG, so that a large order does not outvote the others."""
+    ideal = np.cumsum(1 / np.log2(np.arange(LIST_LENGTH) + 2)).tolist()
+    targets = [example.gains / ideal[min(example.relevant, LIST_LENGTH) - 1] for example in examples]
+    sizes = np.array([len(example.items) for example in examples])
+    signals = np.concatenate([example.signals for example in examples])
+    return Batch(signals, np.concatenate(targets), sizes.cumsum() - sizes, sizes)
+
+
+def _gradient(ranker: Ranker, batch: Batch) -> Floats:
+    """Of −Σ target · log softmax(score) over the total target, laid out like the weights."""
+    signals, targets, starts, sizes = batch
+    layer = signals @ ranker.hidden
+    layer += ranker.bias
+    np.maximum(layer, 0, out=layer)
+    scores = signals @ ranker.linear + layer @ ranker.output
+    odds = np.exp(np.maximum(scores - np.maximum.reduceat(scores, starts).repeat(sizes), -30))
+    expected = odds * (np.add.reduceat(targets, starts) / np.add.reduceat(odds, starts)).repeat(sizes)
+    errors = (expected - targets) / targets.sum()
+    gradient = np.zeros((WIDTH + 2, len(ranker.bias) + 1), np.float32)
+    gradient[:WIDTH, 0], gradient[-1, 1:] = errors @ signals, errors @ layer
+    active = (layer > 0) * errors[:, None]
+    gradient[:WIDTH, 1:] = signals.T @ active * ranker.output
+    gradient[WIDTH, 1:] = np.ones(len(active), np.float32) @ active * ranker.output
+    return gradient

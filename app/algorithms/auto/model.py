@@ -1,0 +1,183 @@
+"""Auto as the service sees it."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from pydantic import Field
+
+from app.algorithms.auto.cases import excluded, question_of
+from app.algorithms.auto.explanation import reasons_for
+from app.algorithms.auto.ranker import Ranker
+from app.algorithms.auto.signals import FIRST_FACTOR, SIGNALS
+from app.algorithms.auto.sources import Sources
+from app.algorithms.auto.training import Trained, train
+from app.algorithms.content import Content, ContentParams
+from app.algorithms.context import Context
+from app.algorithms.contract import Live, Model, Params, Query, Reason
+from app.algorithms.data import Dataset
+from app.algorithms.feedback import RATING
+from app.algorithms.kernel import Floats, Ints, Mask
+from app.algorithms.predictor import fit_best_predictor
+from app.algorithms.rules import Companions, Rules, RulesParams
+from app.algorithms.selection import NO_SCORE, Ranking, best
+
+# An item with none of these has no score.
+EVIDENCE = [*range(FIRST_FACTOR), SIGNALS.index("popular_ever"), SIGNALS.index("own_baskets")]
+# What ease, rp3beta, sequence and content count for in an item's neighbours.
+NEIGHBOUR_WEIGHTS = (0.45, 0.25, 0.15, 0.15)
+MOST_NEWCOMERS = 1000
+SCORED_AT_ONCE = 50_000
+
+
+class AutoParams(Params):
+    effort: float = Field(
+        1, ge=0.1, le=10, description="Scales the work spent on replaying the past and searching settings."
+    )
+
+
+@dataclass(eq=False, kw_only=True)
+class Auto(Model):
+    """Tunes itself: it ranks candidates from several sources as this shop's latest orders suggest."""
+
+    name = "auto"
+    params_type = AutoParams
+    abilities = frozenset({"recommend", "predict", "similar_items", "bought_together", "map"})
+
+    sources: Sources
+    rankers: dict[str, Ranker]
+    content: Content
+    rules: Rules
+    predictor: Model | None
+
+    @classmethod
+    def fit(
+        cls, data: Dataset, params: AutoParams, context: Context, incumbent: "Auto | None" = None
+    ) -> Self:
+        """`report["clearly_worse"]` says whether the incumbent did clearly better on the same split."""
+        has_ratings = bool((data.actions["kind"] == RATING).any())
+        end = 0.7 if has_ratings else 0.95
+        content = Content.fit(data, ContentParams(), context.stage(0, 0.05))
+        serving = incumbent and Trained(incumbent.sources, incumbent.rankers, incumbent.report)
+        sources, rankers, report = train(
+            data, content.profiles.by_item, params.effort, context.stage(0.05, end), serving
+        )
+        rules = Rules.fit(data, RulesParams(), context.stage(end, end + 0.05))
+        predictor = fit_best_predictor(data, context.stage(end + 0.05, 1)) if has_ratings else None
+        if predictor:
+            report["predictor"] = {"algorithm": predictor.name, **predictor.report}
+        return cls(
+            sources=sources, rankers=rankers, content=content, rules=rules, predictor=predictor, report=report
+        )
+
+    def top(self, query: Query, live: Live, allowed: Mask, k: int) -> Ranking:
+        ranking = self._ranked(query, allowed, k)
+        newcomers = self._newcomers(query, live)
+        if newcomers is None:
+            return ranking
+        items, scores = (np.concatenate(pair) for pair in zip(ranking, newcomers, strict=True))
+        order = np.lexsort((items, -scores))
+        order = order[np.sort(np.unique(items[order], return_index=True)[1])]
+        order = order[items[order] < len(allowed)]
+        order = order[allowed[items[order]]][:k]
+        return Ranking(items[order], scores[order])
+
+    def score(self, query: Query, live: Live, items: Ints) -> Floats:
+        scores = self._ranker_scores(query, items)
+        if newcomers := self._newcomers(query, live):
+            floors = np.full(max(items.max(initial=0), newcomers.items.max()) + 1, NO_SCORE)
+            floors[newcomers.items] = newcomers.scores
+            np.maximum(scores, floors[items], out=scores)
+        return scores
+
+    def scores(self, query: Query, live: Live) -> Floats:
+        return self.score(query, live, np.arange(live.item_count, dtype=np.int32))
+
+    def explain(self, query: Query, live: Live, item: int) -> list[Reason]:
+        items = np.array([item], np.int32)
+        score = float(self.score(query, live, items)[0])
+        if score == NO_SCORE:
+            return []
+        if score == self._ranker_scores(query, items)[0]:
+            return reasons_for(self.sources, self.rankers[question_of(query)], query, item)
+        terms = self.content.explain(query, live, item)
+        return [*terms, Reason("baseline", score - sum(term.share for term in terms))]
+
+    def predict(self, query: Query, live: Live, items: Ints) -> Floats:
+        return (self.predictor or super()).predict(query, live, items)
+
+    def explain_prediction(self, query: Query, live: Live, item: int) -> list[Reason]:
+        return self.predictor.explain_prediction(query, live, item) if self.predictor else []
+
+    def similar(self, item: int, live: Live, allowed: Mask, k: int) -> Ranking:
+        if not self._has_history(item):
+            return self.content.similar(item, live, allowed, k)
+        scores = np.zeros(len(self.sources.traits), np.float32)
+        for links, weight in zip(self.sources.links, NEIGHBOUR_WEIGHTS, strict=True):
+            row = links.row(item)
+            scores[row.items] += weight * row.scores / np.abs(row.scores).max(initial=1e-20)
+        return best(np.where(scores > 0, scores, NO_SCORE), allowed, k)
+
+    def bought_together(self, items: Ints, allowed: Mask, k: int) -> Companions:
+        return self.rules.bought_together(items, allowed, k)
+
+    def item_vectors(self) -> Floats:
+        return self.sources.factors.item_vectors()
+
+    def effort(self, query: Query, live: Live) -> float:
+        effort = 80 + len(self.sources.traits) / 10_000
+        if live.text_revision <= self.content.profiles.revision:
+            return effort
+        by_content = (
+            self.content.profiles.effort if self._ends_unknown(query) else self.content.profiles.edit_effort
+        )
+        return 3 * effort + by_content(live)
+
+    def _ranked(self, query: Query, allowed: Mask, k: int) -> Ranking:
+        return self.rankers[question_of(query)].best(*self.sources.candidates(query, allowed, k), k)
+
+    def _ranker_scores(self, query: Query, items: Ints) -> Floats:
+        scores = np.full(len(items), NO_SCORE)
+        known = np.flatnonzero(items < len(self.sources.traits))
+        for first in range(0, len(known), SCORED_AT_ONCE):
+            places = known[first : first + SCORED_AT_ONCE]
+            signals = self.sources.signals(query, items[places].astype(np.int32))
+            ranked = self.rankers[question_of(query)].scores(signals)
+            scores[places] = np.where((signals[:, EVIDENCE] > 0).any(axis=1), ranked, NO_SCORE)
+        return scores
+
+    def _newcomers(self, query: Query, live: Live) -> Ranking | None:
+        """What only text newer than the model can offer: new items, and the like of a history's new items.
+
+        A score is a log of odds. The n-th closest, at a cosine of c, gets c² / n of the best item's odds.
+        """
+        profiles = self.content.profiles
+        if live.text_revision <= profiles.revision or not len(profiles.edits(live).items):
+            return None
+        unseen = np.ones(max(live.item_count, len(self.sources.traits)), np.bool_)
+        seen = excluded(query)
+        unseen[seen[seen < len(unseen)]] = False
+        if self._ends_unknown(query):
+            items, closeness = self.content.top(query, live, unseen, MOST_NEWCOMERS)
+        else:
+            edited, closeness = self.content.edited_scores(query, live)
+            wanted = (closeness > 0) & ~self._has_history(edited) & np.isin(edited, seen, invert=True)
+            places, closeness = best(closeness, wanted, MOST_NEWCOMERS)
+            items = edited[places]
+        if not len(items):
+            return None
+        lead = self._ranked(query, unseen, 1).scores
+        odds = np.log(closeness) * 2 - np.log(np.arange(1, len(items) + 1, dtype=np.float32))
+        # With nothing else known of the customer, the best item is a mere bestseller, and text comes first.
+        head_start = 0 if self._has_history(query.history["item"][-100:]).any() else 5
+        return Ranking(items, odds + np.float32(lead.sum() + head_start))
+
+    def _ends_unknown(self, query: Query) -> bool:
+        return len(query.history) > 0 and not self._has_history(query.history["item"][-1])
+
+    def _has_history(self, items: Ints | int) -> Mask:
+        known = self.sources.factors.known
+        if not len(known):
+            return np.zeros_like(items, np.bool_)
+        found: Mask = known.take(items, mode="clip") & (items < len(known))
+        return found

@@ -1,0 +1,91 @@
+"""From signals to a score: a weighted sum, plus a small hidden layer for how the signals interact."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from app.algorithms.auto.signals import SIGNALS, WIDTH
+from app.algorithms.kernel import Floats, Ints, fast_kernel
+from app.algorithms.selection import NO_SCORE, Ranking, sift_down, sort_heap
+from app.algorithms.vectors import Vectors, as_vectors, load, store
+
+HIDDEN = 32
+# What a shop gets until it has enough data to learn from.
+PRIOR = {
+    "ease": 0.2,
+    "ease_recent": 0.2,
+    "rp3beta": 0.1,
+    "rp3beta_recent": 0.1,
+    "sequence": 0.2,
+    "content": 0.15,
+    "content_last": 0.05,
+    "popular": 0.2,
+    "own_recent_baskets": 0.5,
+}
+CART_PRIOR = PRIOR | {"ease": 0.05, "rp3beta": 0.05, "sequence_last": 0.3, "own_recent_baskets": 0.1}
+
+
+class Ranker(NamedTuple):
+    """score = x · linear + max(0, x · hidden + bias) · output"""
+
+    linear: Floats
+    hidden: Floats
+    bias: Floats
+    output: Floats
+
+    @classmethod
+    def weighing(cls, weights: Mapping[str, float]) -> Self:
+        linear = np.array([weights.get(name, 0) for name in SIGNALS], np.float32)
+        return cls(linear, np.zeros((WIDTH, HIDDEN), np.float32), *np.zeros((2, HIDDEN), np.float32))
+
+    @classmethod
+    def mean(cls, rankers: Sequence["Ranker"]) -> Self:
+        """One ranker that gives the mean score of these. They have at most HIDDEN units between them."""
+        linears, *layers = zip(*rankers, strict=True)
+        hidden, bias, output = (np.concatenate(parts, axis=-1) for parts in layers)
+        spare = (0, HIDDEN - len(bias))
+        hidden, bias, output = np.pad(hidden, ((0, 0), spare)), np.pad(bias, spare), np.pad(output, spare)
+        return cls(np.mean(linears, axis=0), hidden, bias, output / len(rankers))
+
+    def scores(self, signals: Floats) -> Floats:
+        return _scores(
+            signals, self.linear, as_vectors(self.hidden), as_vectors(self.bias[None]), self.output
+        )
+
+    def best(self, items: Ints, signals: Floats, k: int) -> Ranking:
+        return Ranking(*_best(items, self.scores(signals), k))
+
+    def slopes(self, signals: Floats) -> Floats:
+        """What one more of each signal adds to the score of this one candidate."""
+        slopes: Floats = self.linear + self.hidden @ (self.output * (signals @ self.hidden + self.bias > 0))
+        return slopes
+
+
+@fast_kernel
+def _scores(signals: Floats, linear: Floats, hidden: Vectors, bias: Vectors, output: Floats) -> Floats:
+    scores, layer = np.empty(len(signals), np.float32), np.empty(len(signals), hidden.dtype)
+    for row in range(len(signals)):
+        total = load(bias, 0)
+        for signal in range(WIDTH):
+            total += signals[row, signal] * load(hidden, signal)
+        store(layer, row, total)
+    for row in range(len(signals)):
+        score, units = np.float32(0), layer[row]["row"]
+        for signal in range(WIDTH):
+            score += signals[row, signal] * linear[signal]
+        for unit in range(HIDDEN):
+            score += max(units[unit], np.float32(0)) * output[unit]
+        scores[row] = score
+    return scores
+
+
+@fast_kernel
+def _best(items: Ints, scores: Floats, k: int) -> tuple[Ints, Floats]:
+    k = min(k, len(items))
+    best, heap = np.full(k, -1, np.int32), np.full(k, NO_SCORE, np.float32)
+    for row in range(len(items) if k else 0):
+        if scores[row] > heap[0] or (scores[row] == heap[0] and items[row] < best[0]):
+            sift_down(best, heap, k, items[row], scores[row])
+    filled = sort_heap(best, heap)
+    return best[:filled], heap[:filled]

@@ -1,0 +1,143 @@
+"""Item-item regression in closed form (Steck, "Embarrassingly Shallow Autoencoders", 2019)."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from pydantic import Field
+from scipy.linalg import inv
+
+from app.algorithms.context import Context
+from app.algorithms.data import Dataset, Matrix
+from app.algorithms.kernel import Floats, Ints, kernel
+from app.algorithms.links import LinkModel, LinkParams, Links, Steps, affinities, two_step_links
+from app.algorithms.selection import Ranking
+
+# A large catalogue is solved in blocks of this size, a third of it for the block's own items.
+BLOCK_SIZE, OWN_SHARE = 1500, 1 / 3
+# The links along which a block grows.
+GUIDE_LINKS = 50
+# The Gramian, its inverse, and the copies that ranking its rows takes.
+BYTES_PER_CELL = 24
+
+
+class EaseParams(LinkParams):
+    regularization: float | None = Field(
+        None, ge=1e-3, le=1e9, description="The ridge penalty. By default it is scaled to the data."
+    )
+    dropout: float = Field(
+        0.5, ge=0, le=100, description="A further penalty for each item, as a multiple of its popularity."
+    )
+    activity_damping: float = Field(
+        0.5, ge=0, le=1, description="A customer with n items counts for 1 / n^this, relative to the mean."
+    )
+    exact_items: int = Field(
+        4500, ge=2, le=50_000, description="A larger catalogue is solved in overlapping blocks."
+    )
+    most_items: int = Field(
+        150_000, ge=2, le=10_000_000, description="Only this many of the most popular items get links."
+    )
+
+
+@dataclass(eq=False, kw_only=True)
+class Ease(LinkModel):
+    """Ridge regression of each item on all the others, in closed form.
+
+    With P = (XᵀX + penalties)⁻¹, link(i, j) = −P(i, j) / P(j, j). In a large catalogue, P is taken within a
+    block of the items closest to i.
+    """
+
+    name = "ease"
+    params_type = EaseParams
+
+    @classmethod
+    def fit(cls, data: Dataset, params: EaseParams, context: Context) -> Self:
+        by_item = _damped(affinities(data, params, context), params.activity_damping).T.tocsr()
+        popularity = by_item.power(2).sum(axis=1)
+        ranked = np.argsort(-popularity, kind="stable").astype(np.int32)
+        ranked = ranked[: min(np.count_nonzero(popularity), params.most_items)]
+        penalty = params.regularization or _default_penalty(by_item, len(ranked))
+        if len(ranked) <= params.exact_items:
+            context.require_memory(BYTES_PER_CELL * len(ranked) ** 2, "Lower exact_items")
+            blocks = [(ranked, len(ranked))] if len(ranked) else []
+        else:
+            size = min(BLOCK_SIZE, params.exact_items)
+            blocks = _blocks(by_item, ranked, size, context.stage(0, 0.2))
+        rows = [Ranking(ranked[:0], np.empty(0, np.float32))] * data.item_count
+        for done in range(0, len(blocks), wave := 4 * context.map.width):
+            context.progress(0.2 + 0.8 * done / len(blocks))
+            parts = blocks[done : done + wave]
+            for (items, _), solved in zip(
+                parts, context.map(_solve, parts, by_item, penalty, params), strict=True
+            ):
+                for item, row in zip(items.tolist(), solved, strict=False):
+                    rows[item] = row
+        links = Links.joined([(np.array([len(row.items)], np.int32), *row) for row in rows])
+        return cls(links=links, report={"regularization": penalty, "blocks": len(blocks)})
+
+
+def _damped(by_user: Matrix, damping: float) -> Matrix:
+    sizes = np.diff(by_user.indptr)
+    counts = sizes.repeat(sizes).astype(np.float32) ** -damping
+    by_user.data = np.sqrt(by_user.data * counts * (len(counts) / max(float(counts.sum()), 1e-9)))
+    return by_user
+
+
+def _default_penalty(by_item: Matrix, items: int) -> float:
+    """It grows with the evidence for a typical item."""
+    return max(1.0, 2 * float(by_item.data @ by_item.data) / max(items, 1))
+
+
+def _blocks(by_item: Matrix, ranked: Ints, size: int, context: Context) -> list[tuple[Ints, int]]:
+    """Each block's items with how many of them, at the front, are its own. Every item is one block's own."""
+    scale = np.maximum(by_item.power(2).sum(axis=1), 1, dtype=np.float32) ** -0.5
+    guide = two_step_links(Steps.of(by_item), Steps.of(by_item.T.tocsr()), scale, GUIDE_LINKS, context)
+    place = np.full(by_item.shape[0], len(ranked))
+    place[ranked] = np.arange(len(ranked))
+    waiting, blocks = np.ones(len(ranked), np.bool_), []
+    while waiting.any():
+        # Among items that nothing links to yet, the most popular comes first.
+        pull = np.linspace(1e-9, 0, len(ranked) + 1)
+        own: list[int] = []
+        while (room := min(max(int(size * OWN_SHARE), 1) - len(own), int(waiting.sum()))) > 0:
+            free = np.flatnonzero(waiting)
+            taken = free[np.argpartition(-pull[free], count := min(room, len(own) + 1) - 1)[: count + 1]]
+            waiting[taken] = False
+            own += taken.tolist()
+            for item in ranked[taken].tolist():
+                row = guide.row(item)
+                pull[place[row.items]] += row.scores / row.scores.sum()
+        pull[own] = -1
+        around = np.argpartition(-pull[:-1], size - len(own) - 1)[: size - len(own)]
+        blocks.append((ranked[np.concatenate((own, around))], len(own)))
+    return blocks
+
+
+def _solve(block: tuple[Ints, int], by_item: Matrix, penalty: float, params: EaseParams) -> list[Ranking]:
+    items, own = block
+    by_user = by_item[items].T.tocsr()
+    gram = _upper_gramian(*Steps.of(by_user), len(items))
+    # The floor keeps single precision safe from twin items under a tiny penalty.
+    gram[np.diag_indices(len(items))] += penalty + max(params.dropout, 1e-4) * gram.diagonal()
+    inverse = inv(gram, overwrite_a=True, check_finite=False, assume_a="pos", lower=False)
+    links = inverse[:own] / -inverse.diagonal()
+    np.fill_diagonal(links, 0)
+    keep = min(params.neighbours, len(items))
+    rows = []
+    for row in links:
+        strength = -np.abs(row)
+        kept = np.argpartition(strength, keep - 1)[:keep]
+        kept = kept[np.argsort(strength[kept])][: np.count_nonzero(strength[kept])]
+        rows.append(Ranking(items[kept], row[kept]))
+    return rows
+
+
+@kernel
+def _upper_gramian(begins: Ints, ends: Ints, columns: Ints, cells: Floats, size: int) -> Floats:
+    gram = np.zeros((size, size), np.float32)
+    for user in range(len(begins)):
+        for left in range(begins[user], ends[user]):
+            row, cell = gram[columns[left]], cells[left]
+            for right in range(np.uint32(left), np.uint32(ends[user])):
+                row[np.uint32(columns[right])] += cell * cells[right]
+    return gram
