@@ -31,6 +31,8 @@ def baskets_of(
     width = data.item_count * (2 if dislikes else 1)
     if source == "ratings":
         return _rating_sets(data, width, use_scale), source
+    if not events.any():
+        events = weights > 0
     purchases = events & (kinds == PURCHASE)
     wanted = purchases if purchases.sum() >= ENOUGH_PURCHASES * events.sum() else events
     if dislikes:

@@ -9,8 +9,8 @@ from pydantic import Field
 from app.algorithms.context import Context
 from app.algorithms.contract import Live, Model, Query, Reason
 from app.algorithms.data import Dataset
-from app.algorithms.feedback import Actions
-from app.algorithms.kernel import Floats, Ints, Mask, kernel
+from app.algorithms.interests import summed_interests
+from app.algorithms.kernel import Floats, Ints, Mask
 from app.algorithms.profiles import Blend, Edits, ProfileParams, Profiles
 from app.algorithms.selection import NO_SCORE, Ranking, best
 
@@ -33,7 +33,7 @@ class Content(Model):
 
     name = "content"
     params_type = ContentParams
-    abilities = frozenset({"recommend", "similar_items", "map"})
+    abilities = frozenset({"recommend", "similar_items"})
 
     params: ContentParams
     profiles: Profiles
@@ -41,8 +41,7 @@ class Content(Model):
     @classmethod
     def fit(cls, data: Dataset, params: ContentParams, context: Context) -> Self:
         profiles = Profiles.fit(data, params, context, binary=params.similarity == "jaccard")
-        report = {"items_with_text": profiles.documents, "terms": len(profiles.keys)}
-        return cls(params=params, profiles=profiles, report=report)
+        return cls(params=params, profiles=profiles, report=profiles.summary())
 
     def scores(self, query: Query, live: Live) -> Floats:
         edits = self.profiles.edits(live)
@@ -59,8 +58,7 @@ class Content(Model):
 
     def similar(self, item: int, live: Live, allowed: Mask, k: int) -> Ranking:
         edits = self.profiles.edits(live)
-        profile = self.profiles.blend(np.array([item], np.int32), np.ones(1, np.float32), edits)
-        return best(self._scores(profile, edits), allowed, k)
+        return best(self._scores(self.profiles.of_item(item, edits), edits), allowed, k)
 
     def explain(self, query: Query, live: Live, item: int) -> list[Reason]:
         edits = self.profiles.edits(live)
@@ -76,7 +74,11 @@ class Content(Model):
         return self.profiles.effort(live)
 
     def _taste(self, query: Query, edits: Edits) -> Blend:
-        return self.profiles.blend(*_likes(query.history, self.params.history_items), edits)
+        items, weights = summed_interests(query.history, self.profiles.item_count(edits))
+        latest = slice(self.params.history_items)
+        # Views add up to a like at most, and an item bought weekly is liked once.
+        weights = np.minimum(weights[latest], query.history["weight"].max(initial=0))
+        return self.profiles.blend(items[latest], weights / weights.sum(), edits)
 
     def _scores(self, taste: Blend, edits: Edits) -> Floats:
         dots = self.profiles.dots(taste.terms, edits)
@@ -88,22 +90,5 @@ class Content(Model):
             return dots
         if self.params.similarity == "cosine":
             return dots / np.float32(taste.length)
-        return dots / (sizes.astype(np.float32) + taste.terms.sum() - dots)
-
-
-@kernel
-def _likes(history: Actions, most: int) -> tuple[Ints, Floats]:
-    """The latest distinct liked items, each weighted by its strongest action. The weights add up to 1."""
-    items, weights = np.empty(most, np.int32), np.zeros(most, np.float32)
-    count, total = 0, 0.0
-    for row in range(len(history) - 1, max(len(history) - 1 - 20 * most, -1), -1):
-        action = history[row]
-        place = 0
-        while place < count and items[place] != action["item"]:
-            place += 1
-        if place < most and action["weight"] > weights[place]:
-            total += action["weight"] - weights[place]
-            items[place], weights[place], count = action["item"], action["weight"], max(count, place + 1)
-    for place in range(count):
-        weights[place] /= total
-    return items[:count], weights[:count]
+        union: Floats = sizes.astype(np.float32) + taste.terms.sum() - dots
+        return dots / union

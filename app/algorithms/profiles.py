@@ -11,7 +11,7 @@ from scipy.sparse import csr_array
 from app.algorithms.context import Context
 from app.algorithms.contract import Live, Params, Reason
 from app.algorithms.data import Dataset, Matrix
-from app.algorithms.kernel import Floats, Ints, Longs, Mask, kernel
+from app.algorithms.kernel import Doubles, Floats, Ints, Longs, Mask, kernel
 from app.algorithms.terms import Passage, TermCounts, count_terms, passages_of, term_labels
 
 BLOCK_ITEMS = 2048
@@ -125,6 +125,9 @@ class Profiles:
             by_term=counts.T.tocsr(),
         )
 
+    def summary(self) -> dict[str, int]:
+        return {"items_with_text": self.documents, "terms": len(self.keys)}
+
     def edits(self, live: Live) -> Edits:
         if live.text_revision > self._edits.revision:
             with self._lock:
@@ -145,9 +148,12 @@ class Profiles:
         square += _add_rows(items, weights, *_parts(fitted), terms)
         return Blend(terms, max(square, 0.0) ** 0.5)
 
+    def of_item(self, item: int, edits: Edits) -> Blend:
+        return self.blend(np.array([item], np.int32), np.ones(1, np.float32), edits)
+
     def dots(self, terms: Floats, edits: Edits) -> Floats:
         """Each item's profile · terms."""
-        dots = np.zeros(self._item_count(edits), np.float32)
+        dots = np.zeros(self.item_count(edits), np.float32)
         present = np.flatnonzero(terms != 0).astype(np.int32)
         _add_rows(present, terms[present], *_parts(self.by_term), dots)
         dots[edits.items] = self.edited_dots(terms, edits)
@@ -158,7 +164,7 @@ class Profiles:
 
     def sizes(self, edits: Edits) -> Ints:
         """How many terms each item has."""
-        sizes = np.zeros(self._item_count(edits), np.int32)
+        sizes = np.zeros(self.item_count(edits), np.int32)
         sizes[: self.by_item.shape[0]] = np.diff(self.by_item.indptr)
         sizes[edits.items] = edits.ends - edits.starts
         return sizes
@@ -177,6 +183,14 @@ class Profiles:
         older = cells[~newer]
         columns[~newer], weights[~newer] = self.by_item.indices[older], self.by_item.data[older]
         return csr_array((weights, columns, offsets), shape=(len(items), edits.term_count))
+
+    def products(self, items: Ints, edits: Edits) -> Doubles:
+        """items × items: the dot products of their profiles."""
+        rows = self.rows(items, edits)
+        # Transposing costs time for every column, so only those in use are kept.
+        used, columns = np.unique(rows.indices, return_inverse=True)
+        rows = csr_array((rows.data, columns, rows.indptr), shape=(len(items), len(used)))
+        return (rows @ rows.T).toarray().astype(np.float64)
 
     def reasons(self, item: int, terms: Floats, live: Live, edits: Edits) -> list[Reason]:
         """The parts of the item's profile · terms, largest first."""
@@ -211,7 +225,7 @@ class Profiles:
         """The same for scoring every item, at worst."""
         return FIXED_EFFORT + (self.by_term.nnz + len(self.keys)) * CELL_EFFORT + self.edit_effort(live)
 
-    def _item_count(self, edits: Edits) -> int:
+    def item_count(self, edits: Edits) -> int:
         return max(self.by_item.shape[0], int(edits.items[-1]) + 1 if len(edits.items) else 0)
 
     def _passages(self, live: Live, item: int) -> list[Passage]:
@@ -232,7 +246,7 @@ class Profiles:
             rows = self._read(live, items)
             edits = edits._replace(term_count=rows.shape[1])
             # Most updates are of stock, or of a price within its band, and leave the profile as it was.
-            differs = np.flatnonzero(np.diff((rows != self.rows(items, edits)).indptr))
+            differs = np.flatnonzero(np.diff((rows - self.rows(items, edits)).indptr))
             if len(differs):
                 edits = edits.with_rows(items[differs], rows[differs])
         return edits

@@ -13,7 +13,7 @@ from app.algorithms.context import Context
 from app.algorithms.contract import Live, Model, Params, Query, Reason
 from app.algorithms.data import Dataset, Matrix
 from app.algorithms.feedback import RATING
-from app.algorithms.kernel import Doubles, Floats, Ints, Mask, kernel
+from app.algorithms.kernel import Doubles, Floats, Ints, Longs, Mask, kernel
 from app.algorithms.rule_mining import Search, mine
 from app.algorithms.selection import NO_SCORE, Ranking, best
 
@@ -61,7 +61,7 @@ class RulesParams(Params):
         description="Whether a high rating is a like, and a low one a dislike, whatever the user's mean.",
     )
     history_items: int = Field(
-        50, ge=1, le=10_000, description="How many of a customer's latest items rules are matched against."
+        100, ge=1, le=10_000, description="How many of a customer's latest items rules are matched against."
     )
 
 
@@ -106,7 +106,7 @@ class Rules(Model):
 
     name = "rules"
     params_type = RulesParams
-    abilities = frozenset({"recommend", "similar_items", "bought_together", "map"})
+    abilities = frozenset({"recommend", "similar_items", "bought_together"})
 
     params: RulesParams
     source: Source
@@ -223,8 +223,8 @@ class Rules(Model):
         latest = np.sort(np.unique(items, return_index=True)[1])[: self.params.history_items]
         return np.where(signs[latest] < 0, items[latest] + self.item_count, items[latest])
 
-    def _parents(self, numbers: Ints) -> Ints:
-        return (self.table.offsets.searchsorted(numbers, "right") - 1).astype(np.int32)
+    def _parents(self, numbers: Ints) -> Longs:
+        return np.subtract(self.table.offsets.searchsorted(numbers, "right"), 1)
 
     def _figures(self, numbers: Ints) -> tuple[Doubles, Doubles, Doubles]:
         counts = self.table.counts[numbers].astype(np.float64)
@@ -260,7 +260,7 @@ def _usable(baskets: Matrix, params: RulesParams) -> Matrix:
 def _search(params: RulesParams, total: int, token_counts: Ints) -> Search:
     if params.min_support:
         return Search(max(math.ceil(params.min_support * total - 1e-9), 1), params.max_left)
-    per_left = np.clip(RULE_BUDGET // max(np.count_nonzero(token_counts > 1), 1), *RULES_PER_LEFT)
+    per_left = np.clip(RULE_BUDGET // max(int((token_counts > 1).sum()), 1), *RULES_PER_LEFT)
     # Ten baskets can prove nothing, so they need only beat chance; ten thousand must by three deviations.
     deviations = min(math.log10(max(total, 10)) - 1, 3.0)
     return Search(2, params.max_left, int(per_left), deviations)

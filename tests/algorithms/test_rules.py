@@ -144,6 +144,11 @@ def test_likes_are_ratings_above_the_mean_and_by_default_all_high_ones():
     assert ((0,), 2, 0.5, 1) in {rule[:4] for rule in fitted(data, min_support=0.1).rules()}
 
 
+def test_histories_are_of_likes_where_there_are_only_ratings():
+    model = fitted(ratings_of([[5, 4, 1], [4, 5, 1], [1, 1, 5]]), source="histories")
+    assert companions(model, 0).items.tolist() == [1]
+
+
 def test_dislike_rules_count_against_an_item_and_follow_from_dislikes():
     data = ratings_of([[5, 5, 0]] * 3 + [[5, 1, 0], [1, 0, 5], [1, 0, 5], [1, 0, 0]])
     model = fitted(data, min_support=0.1, dislikes=True)
