@@ -221,7 +221,8 @@ class Rules(Model):
         usable = (signs != 0 if self.params.dislikes else signs > 0) & (history["item"] < self.item_count)
         items, signs = history["item"][usable][::-1], signs[usable][::-1]
         latest = np.sort(np.unique(items, return_index=True)[1])[: self.params.history_items]
-        return np.where(signs[latest] < 0, items[latest] + self.item_count, items[latest])
+        tokens: Ints = np.where(signs[latest] < 0, items[latest] + self.item_count, items[latest])
+        return tokens
 
     def _parents(self, numbers: Ints) -> Longs:
         return np.subtract(self.table.offsets.searchsorted(numbers, "right"), 1)

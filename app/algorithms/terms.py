@@ -29,6 +29,8 @@ UNSPACED_SCRIPTS = (
 ACCENTS = re.compile("[\u0300-\u036f\u0591-\u05bd\u064b-\u065f]")
 STROKED_LETTERS = str.maketrans({"ø": "o", "ł": "l", "đ": "d", "ı": "i", "æ": "ae", "œ": "oe"})
 MARKUP = re.compile(r"</?[a-zA-Z][^<>]*>")
+# Bounded, because `html.unescape` fails on a number of thousands of digits.
+ENTITY = re.compile(r"&#?\w{1,10};")
 # The run length of a passage that is one term as a whole.
 WHOLE = 0
 FNV_PRIME, KEY_MASK = 0x100000001B3, (1 << 62) - 1
@@ -77,7 +79,7 @@ def fold(text: str) -> str:
 def passages_of(text: ItemText, ngrams: int, description_length: int) -> list[Passage]:
     passages = [Passage(fold(text.title), ngrams)]
     if text.description:
-        prose = html.unescape(MARKUP.sub(" ", text.description))
+        prose = ENTITY.sub(lambda entity: html.unescape(entity[0]), MARKUP.sub(" ", text.description))
         passages.append(Passage(fold(prose[:description_length]), 1))
     return passages + [Passage(fold(fact), WHOLE) for fact in _facts(text)]
 

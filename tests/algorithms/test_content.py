@@ -121,6 +121,14 @@ def test_case_accents_and_markup_do_not_matter():
     assert terms(title="हिन्दी किताब", ngrams=1) == {"हिन्दी", "किताब"}
 
 
+def test_malformed_text_is_still_text():
+    assert terms(title="a\x00b \ud800 🙂", description=f"&#{'9' * 5000}; <c", ngrams=1) == {
+        "a",
+        "b",
+        "9" * 1998,
+    }
+
+
 def test_unspaced_scripts_match_by_characters_and_pairs():
     assert terms(description="緑茶 USB線") == {"緑", "茶", "緑茶", "usb", "線"}
     model, live = fitted(["有機緑茶ティーバッグ", "静岡県産の緑茶", "自転車用品", "ชาเขียวญี่ปุ่น", "ชาเขียวนม"])
