@@ -24,7 +24,7 @@ NOT_BY_TASTE = {"popular", "repeat"}
 # Their explanations are evidence for a score, and not terms of a sum.
 NOT_ADDITIVE = {"naive_bayes", "rules"}
 # One pass over the data, with no point at which to stop.
-INSTANT = {"popular"}
+INSTANT = {"popular", "user_knn"}
 
 pytestmark = pytest.mark.parametrize("name", ALGORITHMS)
 

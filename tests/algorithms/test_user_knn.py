@@ -1,0 +1,76 @@
+import numpy as np
+import pytest
+
+from app.algorithms.selection import NO_SCORE
+from app.algorithms.user_knn import UserKnn, UserKnnParams
+from tests.algorithms import plain_neighbours as plain
+from tests.algorithms.datasets import START, dataset_of, query_for
+
+
+def model_with(**params):
+    return UserKnn(params=UserKnnParams(**{"shrinkage": 0, **params}))
+
+
+def similarities(model, data, user):
+    return plain.spread(model.similar_users(query_for(data, user), data, 100), data.customer_count)
+
+
+@pytest.mark.parametrize(("combine", "expected"), [("mean", 4.0), ("adjusted", 4.8720)])
+def test_the_textbook_example(combine, expected):
+    data = plain.ratings_of(plain.TEXTBOOK)
+    model, alice = model_with(similarity="pearson", k=2, combine=combine), query_for(data, 0)
+    assert similarities(model, data, 0) == pytest.approx([0, 0.8528, 0.7071, 0, 0], abs=1e-4)
+    assert model.predict(alice, data, np.array([4], np.int32)) == pytest.approx([expected], abs=1e-4)
+    assert model.top(alice, data, np.arange(5) == 4, 1).scores == pytest.approx([expected], abs=1e-4)
+    for reasons in (model.explain(alice, data, 4), model.explain_prediction(alice, data, 4)):
+        assert [reason.user for reason in reasons if reason.kind == "user"] == [1, 2]
+        assert sum(reason.share for reason in reasons) == pytest.approx(expected, abs=1e-4)
+
+
+@pytest.mark.parametrize("combine", ["mean", "weighted", "adjusted"])
+@pytest.mark.parametrize("options", plain.OPTIONS, ids=str)
+def test_ratings_follow_the_formulas(options, combine):
+    table, options = plain.random_table(-10, 10), {**options, "k": 4, "combine": combine}
+    data, expected = plain.ratings_of(table), plain.rating_similarities(table, options)
+    model, items = model_with(min_support=1, **options), np.array([3, *range(20)], np.int32)
+    for user in range(3):
+        np.testing.assert_allclose(similarities(model, data, user), expected[user], atol=1e-5)
+        ratings = [plain.prediction(table, expected, user, item, options) for item in items]
+        np.testing.assert_allclose(model.predict(query_for(data, user), data, items), ratings, atol=1e-3)
+        scores = model.score(query_for(data, user), data, items)
+        np.testing.assert_allclose(scores, np.nan_to_num(ratings, nan=NO_SCORE), atol=1e-3)
+
+
+@pytest.mark.parametrize("options", plain.OPTIONS, ids=str)
+def test_interest_follows_the_formulas(options):
+    data, weights = plain.events_of(plain.random_table(0, 1))
+    expected, model = plain.interest_similarities(weights, options)[0], model_with(**options)
+    np.testing.assert_allclose(similarities(model, data, 0), expected, atol=1e-5)
+    influence = expected ** options.get("amplification", 1)
+    scores = np.maximum(model.scores(query_for(data, 0), data), 0)
+    np.testing.assert_allclose(scores, influence @ weights / influence.sum(), atol=1e-5)
+
+
+def test_a_neighbours_latest_rating_counts():
+    times = START + np.array([0, 0, 0, 0, 1, 2])
+    data = dataset_of([0, 0, 1, 1, 1, 1], [0, 1, 0, 1, 2, 2], ratings=[5, 1, 4, 2, 5, 2], times=times)
+    predicted = model_with(combine="mean").predict(query_for(data, 0), data, np.array([2], np.int32))
+    assert predicted.tolist() == [2]
+
+
+def test_guests_and_the_customer_are_not_neighbours():
+    data = dataset_of([0, 0, 1, -1, -1], [0, 1, 0, 0, 1], baskets=[0, 0, 0, 9, 9])
+    assert UserKnn(params=UserKnnParams()).similar_users(query_for(data, 0), data, 5).items.tolist() == [1]
+
+
+def test_one_like_is_enough_to_find_similar_users():
+    data = dataset_of([0, 1, 2], [0, 0, 1], ratings=[5, 5, 5])
+    assert UserKnn(params=UserKnnParams()).similar_users(query_for(data, 0), data, 5).items.tolist() == [1]
+
+
+def test_an_item_that_two_neighbours_rated_is_not_listed():
+    table = np.array([[5, 1, np.nan, np.nan], [5, 1, 5, 4], [4, 2, 5, 4], [5, 2, np.nan, 4]])
+    data = plain.ratings_of(table)
+    assert model_with(similarity="pearson").top(
+        query_for(data, 0), data, np.arange(4) > 1, 2
+    ).items.tolist() == [3]
