@@ -1,10 +1,11 @@
 """What a shop tells nextpick, in the forms that every layer shares."""
 
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, replace
 from datetime import UTC, datetime, timedelta
 from enum import IntEnum
-from typing import Annotated, Any, Literal, NotRequired, Required
+from itertools import compress
+from typing import Annotated, Any, Literal, NotRequired, Required, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +14,7 @@ from pydantic import (
     Field,
     GetCoreSchemaHandler,
     GetPydanticSchema,
+    PlainValidator,
     StrictBool,
     StrictInt,
     StringConstraints,
@@ -28,6 +30,8 @@ SECOND = 1_000_000
 DAY = 86_400 * SECOND
 UNKNOWN_TIME = -(1 << 60)
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+EARLIEST_TIME = -25_567 * DAY
+_MICROSECOND = timedelta(microseconds=1)
 # A larger Unix time is in milliseconds: as seconds it would lie past the year 5000.
 LARGEST_UNIX_SECONDS = 100_000_000_000
 # Quantities, prices and ratings must survive float32 arithmetic.
@@ -73,6 +77,28 @@ def format_time(moment: int) -> str | None:
     return (EPOCH + timedelta(microseconds=int(moment))).isoformat().replace("+00:00", "Z")
 
 
+def parse_time(given: object) -> int:
+    """ISO 8601, in UTC unless it names a zone, or Unix seconds or milliseconds."""
+    try:
+        if isinstance(given, str) and not (len(given) > 8 and given.replace(".", "", 1).isdigit()):
+            parsed = datetime.fromisoformat(given.upper())
+            moment = ((parsed if parsed.tzinfo else parsed.replace(tzinfo=UTC)) - EPOCH) // _MICROSECOND
+        elif isinstance(given, int | float | str) and not isinstance(given, bool):
+            number = float(given)
+            moment = round(number * (SECOND if number < LARGEST_UNIX_SECONDS else 1000))
+        else:
+            raise ValueError
+    except (ValueError, OverflowError):
+        raise ValueError(
+            "Give ISO 8601, such as 2026-03-04T09:30:00Z, or Unix seconds or milliseconds"
+        ) from None
+    if moment > now() + DAY:
+        raise ValueError("This time is more than a day ahead. Check the sender's clock and unit")
+    if moment < EARLIEST_TIME:
+        raise ValueError("This time is before 1900. Leave it out if it is not known")
+    return moment
+
+
 def _id_schema(_source: Any, _handler: GetCoreSchemaHandler) -> CoreSchema:
     text = core_schema.str_schema(min_length=1, max_length=LONGEST_ID, pattern=ID_PATTERN, strict=True)
     integer = core_schema.no_info_after_validator_function(
@@ -90,6 +116,9 @@ def _id_schema(_source: Any, _handler: GetCoreSchemaHandler) -> CoreSchema:
 
 Id = Annotated[str, GetPydanticSchema(_id_schema)]
 Number = Annotated[float, Field(strict=True, ge=-LARGEST_NUMBER, le=LARGEST_NUMBER, allow_inf_nan=False)]
+Timestamp = Annotated[int, PlainValidator(parse_time, json_schema_input_type=str | float)]
+# The name of a model, a scenario or a set: safe in a path.
+Name = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}$")]
 Line = Annotated[str, StringConstraints(max_length=4096)]
 WholeNumber = Annotated[StrictInt, Field(ge=-(2**63), lt=2**63)]
 Attribute = (
@@ -120,6 +149,29 @@ class Item(ItemFields, total=False):
     item_id: Required[Id]
 
 
+@with_config(ConfigDict(extra="forbid"))
+class Event(TypedDict, total=False):
+    """Needs a `user_id`, or a `basket_id` for a guest. `value` is a quantity, or seconds for a dwell."""
+
+    user_id: Id | None
+    item_id: Required[Id]
+    type: Required[Annotated[str, StringConstraints(max_length=64)]]
+    value: Annotated[float, Field(strict=True, ge=0, le=LARGEST_NUMBER)] | None
+    price: Number | None
+    timestamp: Timestamp | None
+    basket_id: Id | None
+    event_id: Id | None
+    recommendation_id: Id | None
+
+
+@with_config(ConfigDict(extra="forbid"))
+class Rating(TypedDict):
+    user_id: Id
+    item_id: Id
+    rating: Number
+    timestamp: NotRequired[Timestamp | None]
+
+
 @dataclass(frozen=True, slots=True)
 class EventBatch:
     """Checked events as columns, under the shop's own ids. A column that no row fills is None.
@@ -148,3 +200,8 @@ class EventBatch:
     @property
     def holds_ratings(self) -> bool:
         return self.types[:1] == ["rating"]
+
+    def select(self, keep: list[bool]) -> Self:
+        columns: Any = {part.name: getattr(self, part.name) for part in fields(self)}
+        kept: Any = {name: list(compress(c, keep)) for name, c in columns.items() if isinstance(c, list)}
+        return replace(self, **kept)

@@ -26,3 +26,8 @@ def fast_kernel(function: Function) -> Function:
     reordering = {"reassoc", "contract", "arcp", "nsz", "afn"}
     compiled = numba.njit(cache=True, nogil=True, error_model="numpy", fastmath=reordering)
     return cast(Function, compiled(function))
+
+
+def atomic_kernel(function: Function) -> Function:
+    """A kernel that keeps the GIL, so that no other thread sees its work half done."""
+    return cast(Function, numba.njit(cache=True, error_model="numpy")(function))

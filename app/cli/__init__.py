@@ -1,1 +1,28 @@
-"""The nextpick command."""
+"""The nextpick command. Each command imports its work inside its function, so that --help answers at once."""
+
+import sys
+
+import typer
+
+from app.cli import files, models, serving
+from app.errors import NextpickError
+
+cli = typer.Typer(
+    help="A recommendation service that tunes itself. Settings come from NEXTPICK_* variables.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+for commands in (serving.commands, files.commands, models.commands):
+    cli.add_typer(commands)
+
+
+def main() -> None:
+    try:
+        cli(prog_name="nextpick")
+    except NextpickError as error:
+        sys.exit(f"nextpick: {error.detail}")
+    except OSError as error:
+        sys.exit(
+            f"nextpick: {error.filename}: {error.strerror}." if error.filename else f"nextpick: {error}."
+        )

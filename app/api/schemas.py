@@ -1,0 +1,12 @@
+"""Shapes that several routers share."""
+
+from typing_extensions import TypedDict
+
+
+class Accepted(TypedDict):
+    accepted: int
+    duplicates: int
+
+
+class Deleted(TypedDict):
+    deleted: int

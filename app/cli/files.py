@@ -1,0 +1,116 @@
+"""import and export"""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from app.cli.terminal import AsJson, checked, open_shop, print_facts, print_json, print_table, run_job
+
+commands = typer.Typer()
+
+
+@commands.command("import")
+def import_file(
+    kind: Literal["events", "ratings", "items"],
+    file: Annotated[
+        Path, typer.Argument(help="CSV, TSV, ::, JSON, JSON Lines, Parquet or xlsx; gzipped or not.")
+    ],
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Show how it would be read, and store nothing.")
+    ] = False,
+    column: Annotated[
+        list[str] | None, typer.Option(metavar="FIELD=COLUMN", help="Where a field is, by name or number.")
+    ] = None,
+    file_format: Annotated[str | None, typer.Option("--format", help="If its ending does not tell.")] = None,
+    header: Annotated[bool | None, typer.Option(help="Whether there is a row of column names.")] = None,
+    delimiter: Annotated[str | None, typer.Option(help="The character between columns.")] = None,
+    encoding: Annotated[str | None, typer.Option(help="Such as utf-8 or cp1252.")] = None,
+    sheet: Annotated[str | None, typer.Option(help="A workbook's sheet, by name or number.")] = None,
+    day_first: Annotated[
+        bool | None, typer.Option("--day-first/--month-first", help="How to read 03/04/2026.")
+    ] = None,
+    decimal_comma: Annotated[
+        bool | None, typer.Option("--decimal-comma/--decimal-point", help="How to read 1,234.")
+    ] = None,
+    timezone: Annotated[
+        str | None, typer.Option(help="The zone of times that name none; UTC by default.")
+    ] = None,
+    default_type: Annotated[
+        str | None, typer.Option(help="For events with no type; purchase by default.")
+    ] = None,
+    skip_bad_rows: Annotated[bool, typer.Option("--skip-bad-rows", help="Skip and count them.")] = False,
+    mark_missing_unavailable: Annotated[
+        bool, typer.Option("--mark-missing-unavailable", help="For the items that a catalogue lacks.")
+    ] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Load a file. A bad row stores nothing, and importing twice adds nothing."""
+    from app.files.options import ImportOptions
+    from app.shop import imports, jobs
+
+    options = checked(
+        ImportOptions,
+        columns=imports.column_choices(column or ()),
+        format=file_format,
+        header=header,
+        delimiter=delimiter,
+        encoding=encoding,
+        sheet=sheet,
+        day_first=day_first,
+        decimal_comma=decimal_comma,
+        timezone=timezone,
+        default_type=default_type,
+        skip_bad_rows=skip_bad_rows,
+        mark_missing_unavailable=mark_missing_unavailable,
+    )
+    with open_shop() as shop:
+        if dry_run:
+            result = imports.preview(shop, kind, file, file.name, options)
+        else:
+            result = run_job(shop, imports.claim_file(shop, kind, file, options), f"Importing {file.name}")
+            jobs.compact_here_if_due(shop)
+    if as_json:
+        return print_json(result)
+    rows = result.pop("rows") if dry_run else []
+    print_facts(result)
+    if rows:
+        print()
+        fields = list(dict.fromkeys(name for row in rows for name in row))
+        print_table(fields, [[row.get(name) for name in fields] for row in rows])
+    return None
+
+
+@commands.command("export")
+def export_file(
+    kind: Literal["events", "ratings", "items", "recommendations"],
+    file: Annotated[
+        Path, typer.Argument(help="Ending in .csv, .tsv, .json, .jsonl, .parquet or .xlsx, and .gz.")
+    ],
+    n: Annotated[int, typer.Option("-n", "--n", help="Recommendations per customer.")] = 10,
+    model: Annotated[str, typer.Option(help="The model that recommends.")] = "auto",
+    repeats: Annotated[bool, typer.Option("--repeats", help="Recommend bought items too.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Write a file that imports again unchanged, or every customer's recommendations."""
+    from rich.console import Console
+
+    from app.files.writing import format_of, gzipped
+    from app.serving.options import RecommendationRequest
+    from app.shop.exports import export
+
+    file_format, is_gzipped = format_of(file.name)
+    options = checked(RecommendationRequest, n=n, model=model, repeats=repeats)
+    # Written aside first, so that a failure leaves an older file whole.
+    partial = file.with_name(f".{file.name}.partial")
+    with open_shop() as shop, Console(stderr=True).status(f"Exporting {kind}"):
+        if kind == "recommendations":
+            shop.refresh()
+        chunks = export(shop, kind, file_format, options)
+        try:
+            with partial.open("wb") as output:
+                output.writelines(gzipped(chunks) if is_gzipped else chunks)
+            partial.replace(file)
+        finally:
+            partial.unlink(missing_ok=True)
+    (print_json if as_json else print_facts)({"file": str(file), "bytes": file.stat().st_size})

@@ -1,0 +1,132 @@
+"""serve, worker and demo"""
+
+import os
+import signal
+import sys
+from contextlib import nullcontext, suppress
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from app.cli.terminal import open_shop, read_settings, run_job
+
+commands = typer.Typer()
+
+Host = Annotated[str, typer.Option(help="The address to listen on; 0.0.0.0 for all.")]
+Port = Annotated[int, typer.Option(min=0, max=65535)]
+WORKER_NICENESS = 10
+SHUTDOWN_SECONDS = 10
+
+
+@commands.command()
+def serve(
+    host: Host = "127.0.0.1",
+    port: Port = 8000,
+    workers: Annotated[int, typer.Option(min=1, help="How many processes answer requests.")] = 1,
+    jobs: Annotated[bool, typer.Option(help="Whether to run a job worker beside them.")] = True,
+) -> None:
+    """Serve the API, and train in the background."""
+    import uvicorn
+
+    from app.jobs.supervisor import supervised_worker
+    from app.logs import LOGGING
+    from app.shop.keys import ADMIN_KEY_FILE, admin_key
+    from app.storage.database import Database
+
+    settings = read_settings()
+    # Opened here once, so that a wrong database ends the command with its cause.
+    Database(settings).close()
+    admin_key(settings)
+    key = (
+        "$NEXTPICK_API_KEY" if settings.api_key else f"$(cat {settings.data_dir.resolve() / ADMIN_KEY_FILE})"
+    )
+    print(
+        f'Once it is ready, try: curl -H "Authorization: Bearer {key}" http://{host}:{port}/v1/stats',
+        flush=True,
+    )
+    # uvicorn raises the signal again after its shutdown, and the worker must still be stopped.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit())
+    with supervised_worker() if jobs else nullcontext():
+        uvicorn.run(
+            "app.main:create_app",
+            factory=True,
+            host=host,
+            port=port,
+            workers=workers,
+            lifespan="on",
+            log_config=LOGGING,
+            # uvicorn's access log prints query strings, which hold customers' ids.
+            access_log=False,
+            proxy_headers=False,
+            server_header=False,
+            timeout_graceful_shutdown=SHUTDOWN_SECONDS,
+        )
+
+
+@commands.command()
+def worker(until_input_ends: Annotated[bool, typer.Option(hidden=True)] = False) -> None:
+    """Run jobs (training, imports, upkeep) without serving."""
+    import logging.config
+
+    from app.jobs.worker import Worker, parallel_map
+    from app.logs import LOGGING
+    from app.state.replica import Replica
+
+    os.nice(WORKER_NICENESS)
+    logging.config.dictConfig(LOGGING)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    settings = read_settings()
+    with (
+        suppress(KeyboardInterrupt),
+        parallel_map(settings) as parallel,
+        Worker(Replica(settings), parallel).working(),
+    ):
+        sys.stdin.read() if until_input_ends else signal.pause()
+    # A kernel cannot be interrupted, and its job is already back in the queue.
+    os._exit(0)
+
+
+@commands.command()
+def demo(
+    folder: Annotated[Path, typer.Option(help="The demo's own data folder.")] = Path("demo-data"),
+    events: Annotated[int, typer.Option(min=100)] = 200_000,
+    customers: Annotated[int | None, typer.Option(min=1, help="By default one for 25 events.")] = None,
+    items: Annotated[int, typer.Option(min=20)] = 1500,
+    seed: Annotated[int, typer.Option(min=0)] = 0,
+    serving: Annotated[
+        bool, typer.Option("--serve/--no-serve", help="Whether to serve it afterwards.")
+    ] = True,
+    host: Host = "127.0.0.1",
+    port: Port = 8000,
+) -> None:
+    """Generate a made-up shop in a folder of its own, train on it and serve it."""
+    import tempfile
+
+    from app.files.generated_shop import write_shop
+    from app.files.options import ImportOptions
+    from app.records import DAY, now
+    from app.shop import imports, jobs, models
+
+    # Generated data must never reach the database of a real shop.
+    os.environ.update(NEXTPICK_DATA_DIR=str(folder), NEXTPICK_DATABASE_URL="", NEXTPICK_MODEL_STORE="")
+    with open_shop() as shop:
+        if shop.state.item_count:
+            print(f"{folder} already holds a shop, which is kept. Delete the folder to generate another.")
+        else:
+            with tempfile.TemporaryDirectory(dir=folder) as scratch:
+                sizes = {"events": events, "customers": customers or events // 25, "items": items}
+                files = write_shop(Path(scratch), seed=seed, end=now() // DAY * DAY, **sizes)
+                for kind in sorted(files, key=lambda kind: kind != "items"):
+                    run_job(
+                        shop,
+                        imports.claim_file(shop, kind, files[kind], ImportOptions()),
+                        f"Importing {kind}",
+                    )
+            jobs.compact_here_if_due(shop)
+            run_job(shop, models.request_training(shop, "auto", claimed=True), "Training")
+            print(
+                f"Generated a made-up shop in {folder}. One of its customers is {shop.state.customers.ids[0]}."
+            )
+    if serving:
+        serve(host, port)

@@ -1,0 +1,123 @@
+"""The job that imports a file: check all of it into a spool, then commit short, resumable chunks."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import asdict
+from pathlib import Path
+
+import numpy as np
+
+from app.errors import InvalidInputError
+from app.files.options import ImportOptions
+from app.files.spool import Spool, spool_file
+from app.jobs.leftovers import UPLOAD_FILE, spool_folder
+from app.jobs.run import Result, Run
+from app.records import EventBatch, Item
+from app.state.editing import set_config, upsert_items
+from app.state.recording import Receipt, record
+from app.state.replica import Draft
+
+# Each keeps a commit, and so a live write's wait, to some tens of milliseconds.
+SQLITE_CHUNK, POSTGRESQL_CHUNK, ITEM_CHUNK = 16_384, 4096, 1024
+READING_SHARE = 0.3
+# An event type that a file brings along weighs this much until the shop says otherwise.
+NEW_TYPE_WEIGHT = 0.3
+
+
+class _RehearsalError(Exception):
+    """Rolls back a chunk that was only tried."""
+
+
+def import_file(run: Run) -> Result:
+    replica, kind = run.replica, run.job.request["kind"]
+    options = ImportOptions.model_validate(run.job.request["options"])
+    spool = _spool(run, options)
+    size = ITEM_CHUNK if kind == "items" else SQLITE_CHUNK if replica.database.is_sqlite else POSTGRESQL_CHUNK
+    done = run.job.result or {"accepted": 0, "duplicates": 0}
+    if not run.job.result and kind != "items":
+        _register_types(run, spool)
+        _rehearse(run, spool, size)
+    for chunk in spool.batches(done["accepted"] + done["duplicates"], size):
+        with replica.write() as draft:
+            receipt = _store(draft, chunk)
+            done = {name: done[name] + count for name, count in receipt._asdict().items()}
+            run.keep(draft.connection, result=done)
+        run.progress(READING_SHARE + (1 - READING_SHARE) * sum(done.values()) / spool.rows)
+    for facts in spool.item_facts():
+        for chunk in _item_chunks(facts):
+            with replica.write() as draft:
+                upsert_items(draft, chunk, only_missing=True)
+            run.progress(1)
+    if options.mark_missing_unavailable and kind == "items":
+        done["marked_unavailable"] = _mark_missing(run, spool)
+    return asdict(spool.summary) | done
+
+
+def _store(draft: Draft, chunk: EventBatch | list[Item]) -> Receipt:
+    return record(draft, [chunk])[0] if isinstance(chunk, EventBatch) else upsert_items(draft, chunk)
+
+
+def _spool(run: Run, options: ImportOptions) -> Spool:
+    replica, request = run.replica, run.job.request
+    folder = spool_folder(replica.settings, run.job.job_id)
+    if spool := Spool.open(folder):
+        return spool
+    upload = request.get("upload")
+    return spool_file(
+        replica.artefacts.folder(upload) / UPLOAD_FILE if upload else Path(request["path"]),
+        name=request["name"],
+        kind=request["kind"],
+        options=options,
+        folder=folder,
+        event_types=replica.catch_up().config.event_types,
+        max_bytes=replica.settings.max_unpacked_bytes,
+        progress=lambda fraction: run.progress(READING_SHARE * fraction),
+    )
+
+
+def _register_types(run: Run, spool: Spool) -> None:
+    if spool.summary.new_types:
+        with run.replica.write() as draft:
+            config = draft.state.config
+            new = {
+                name: NEW_TYPE_WEIGHT for name in spool.summary.new_types if name not in config.event_types
+            }
+            set_config(draft, config.with_weights(new))
+
+
+def _rehearse(run: Run, spool: Spool, size: int) -> None:
+    """Tries every chunk first where what is already stored can refuse a row: by rating scale or event id."""
+    state = run.replica.catch_up()
+    if run.job.request["kind"] == "ratings":
+        can_fail = state.config.rating_scale is not None
+    else:
+        can_fail = "event_id" in spool.summary.columns and state.tally.total > 0
+    for chunk in spool.batches(0, size) if can_fail else ():
+        with suppress(_RehearsalError), run.replica.write() as draft:
+            _store(draft, chunk)
+            raise _RehearsalError
+        run.progress(READING_SHARE)
+
+
+def _mark_missing(run: Run, spool: Spool) -> int:
+    if not spool.rows:
+        raise InvalidInputError(
+            "The file has no items, so this would make every item unavailable. Check the file."
+        )
+    catalogue = run.replica.catch_up().catalogue
+    missing = catalogue.listable.copy()
+    for chunk in spool.batches(0, SQLITE_CHUNK):
+        assert isinstance(chunk, list)
+        missing[catalogue.known(item["item_id"] for item in chunk)] = False
+    items: list[Item] = [
+        {"item_id": catalogue.ids[item], "available": False} for item in np.flatnonzero(missing)
+    ]
+    for chunk in _item_chunks(items):
+        with run.replica.write() as draft:
+            upsert_items(draft, chunk)
+        run.progress(1)
+    return len(items)
+
+
+def _item_chunks(items: list[Item]) -> Iterator[list[Item]]:
+    return (items[start : start + ITEM_CHUNK] for start in range(0, len(items), ITEM_CHUNK))

@@ -1,0 +1,43 @@
+"""A model's reasons, under the shop's own ids."""
+
+from typing import Any, NotRequired
+
+from typing_extensions import TypedDict
+
+from app.algorithms.contract import Reason
+from app.state.live import LiveState
+
+MOST_REASONS = 20
+
+
+class Explanation(TypedDict):
+    kind: str
+    share: float
+    item_ids: NotRequired[list[str]]
+    user_id: NotRequired[str]
+    label: NotRequired[str]
+    figures: NotRequired[dict[str, float]]
+
+
+def explanations(state: LiveState, reasons: list[Reason]) -> list[Explanation]:
+    """The largest shares first. The smallest are summed into one, so that the total stays the same."""
+    reasons = sorted(reasons, key=lambda reason: -abs(reason.share))
+    if len(reasons) > MOST_REASONS and reasons[0].kind != "level":
+        rest = reasons[MOST_REASONS - 1 :]
+        summed = Reason(
+            "baseline", sum(reason.share for reason in rest), label=f"{len(rest)} smaller reasons"
+        )
+        reasons = [*reasons[: MOST_REASONS - 1], summed]
+    return [_named(state, reason) for reason in reasons]
+
+
+def _named(state: LiveState, reason: Reason) -> Explanation:
+    details: Any = {
+        "item_ids": [state.catalogue.ids[item] for item in reason.items],
+        "user_id": None if reason.user is None else state.customers.ids[reason.user],
+        "label": reason.label,
+        "figures": {name: float(figure) for name, figure in reason.figures.items()},
+    }
+    named: Any = {"kind": reason.kind, "share": float(reason.share)} | {k: v for k, v in details.items() if v}
+    explanation: Explanation = named
+    return explanation

@@ -1,0 +1,75 @@
+"""One open shop: what the use cases in this package work on."""
+
+import asyncio
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import cached_property
+from typing import Self
+
+from app.errors import UnavailableError
+from app.jobs.ticker import ticking
+from app.serving.bestsellers import Bestsellers
+from app.serving.registry import Registry
+from app.serving.warmup import warm_up
+from app.settings import Settings
+from app.shop.commits import SharedCommits
+from app.shop.keys import Keys
+from app.state.live import LiveState
+from app.state.replica import Replica
+
+
+class Shop:
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.replica = Replica(settings)
+        self.database = self.replica.database
+        self.registry = Registry(self.replica)
+        self.bestsellers = Bestsellers()
+        self.commits = SharedCommits(self.replica)
+
+    @cached_property
+    def keys(self) -> Keys:
+        return Keys(self.settings)
+
+    @property
+    def state(self) -> LiveState:
+        return self.replica.state
+
+    @property
+    def is_stale(self) -> bool:
+        return self.replica.is_behind or self.registry.is_awaited
+
+    def refresh(self) -> None:
+        """Takes in what this host has committed. In an outage, reads go on from what is in memory."""
+        with suppress(UnavailableError):
+            self.replica.catch_up_with_host()
+        if self.registry.is_awaited:
+            with suppress(UnavailableError):
+                self.registry.refresh()
+
+    def serve_latest(self) -> None:
+        """Called before reporting on versions or jobs, so that this host serves whatever it has reported."""
+        self.replica.catch_up()
+        self.registry.refresh()
+
+    async def refreshed(self) -> None:
+        if self.is_stale:
+            await asyncio.to_thread(self.refresh)
+
+    @contextmanager
+    def serving(self) -> Iterator[None]:
+        """Gets ready for requests, and keeps up with other processes while the block lasts."""
+        warm_up()
+        self.registry.refresh()
+        with ticking(self.replica.follow, 0.05, "follower"), ticking(self.registry.refresh, 0.05, "registry"):
+            yield
+
+    def close(self) -> None:
+        self.commits.close()
+        self.replica.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()

@@ -1,0 +1,28 @@
+"""Arrays that grow, and text kept in arrays."""
+
+from typing import Any, TypeVar, cast
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = TypeVar("Array", bound=NDArray[Any])
+
+
+def with_room(array: Array, size: int, fill: Any = 0) -> Array:
+    """The array itself if it is long enough, else a copy with room to spare."""
+    if size <= len(array):
+        return array
+    grown: Any = np.zeros_like(array, shape=max(size + size // 2, 64))
+    grown[: len(array)] = array
+    if fill:
+        grown[len(array) :] = fill
+    return cast(Array, grown)
+
+
+def pack_ids(ids: list[str]) -> NDArray[np.uint8]:
+    """No id has a control character, so a line break can end each."""
+    return np.frombuffer("\n".join([*ids, ""]).encode(), np.uint8)
+
+
+def unpack_ids(packed: NDArray[np.uint8]) -> list[str]:
+    return packed.tobytes().decode().split("\n")[:-1]

@@ -1,0 +1,151 @@
+"""Items: their ids and documents, which may be listed, and which are variants of one product."""
+
+from bisect import insort
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import orjson
+
+from app.algorithms.data import ItemText
+from app.algorithms.kernel import Ints, Longs, Mask
+from app.algorithms.packing import Arrays
+from app.records import ItemFields
+from app.state.arrays import pack_ids, unpack_ids, with_room
+from app.storage.changes import Change
+
+# An item's fields, without those at their default. A deleted item keeps its number, as {"deleted": true}.
+Document = dict[str, Any]
+DELETED: Document = {"deleted": True}
+IGNORED = -1
+
+# Each per-item array with its type and a new item's value.
+_COLUMNS = {
+    "listable": (np.bool_, True),
+    "exists": (np.bool_, True),
+    "products": (np.int32, 0),
+    "revisions": (np.int64, 0),
+    "text_revisions": (np.int64, 0),
+}
+
+
+class Catalogue:
+    # Available, not ignored and not deleted.
+    listable: Mask
+    exists: Mask
+    # The item that each is learned as: the first of its variants, itself, or IGNORED.
+    products: Ints
+    # The last change to each item's document, and to its text.
+    revisions: Longs
+    text_revisions: Longs
+
+    def __init__(self, arrays: Arrays | None = None, groups: dict[str, list[int]] | None = None) -> None:
+        arrays = arrays or {}
+        self.ids = unpack_ids(arrays["item_ids"]) if arrays else []
+        self.numbers = dict(zip(self.ids, range(len(self.ids)), strict=True))
+        # The variants of each group that are not ignored, in order of number.
+        self.groups = groups or {}
+        self.variants = {members[0]: members for members in self.groups.values() if len(members) > 1}
+        self._stored = arrays.get("documents", np.empty(0, np.uint8))
+        self._stored_ends = arrays.get("document_ends", np.empty(0, np.int64))
+        self._edited: dict[int, bytes] = {}
+        self._buffers = {name: arrays.get(name, np.empty(0, dtype)) for name, (dtype, _) in _COLUMNS.items()}
+        self._expose(len(self.ids))
+        self.revision = int(self.revisions.max(initial=0))
+        self.text_revision = int(self.text_revisions.max(initial=0))
+
+    def __len__(self) -> int:
+        """How many numbers were given out, deleted items included."""
+        return len(self.products)
+
+    def document(self, item: int) -> Document:
+        document: Document = orjson.loads(self._encoded(item))
+        return document
+
+    def described(self, item: int) -> dict[str, Any]:
+        """The item with every field, as the API shows it."""
+        blank: dict[str, Any] = dict.fromkeys(ItemFields.__annotations__)
+        defaults = {"categories": [], "attributes": {}, "available": True, "ignored": False}
+        return {"item_id": self.ids[item]} | blank | defaults | self.document(item)
+
+    def text(self, item: int) -> ItemText:
+        return _text_of(self.document(item))
+
+    def apply(self, change: Change) -> bool:
+        """Returns whether models should learn again; a change of stock alone is no reason."""
+        if change.new_items:
+            self.add(change.new_items)
+        matters = [self.put(item, document, change.revision) for item, document in change.documents]
+        if change.new_items or change.documents:
+            self.revision = change.revision
+        return any(matters)
+
+    def add(self, ids: list[str]) -> None:
+        first, count = len(self.ids), len(self.ids) + len(ids)
+        self.ids.extend(ids)
+        for name, (_, fill) in _COLUMNS.items():
+            self._buffers[name] = with_room(self._buffers[name], count, fill)
+        self._buffers["products"][first:count] = np.arange(first, count)
+        self._expose(count)
+        # Last, so that a reader who finds an id also finds its entries.
+        self.numbers.update(zip(ids, range(first, count), strict=True))
+
+    def put(self, item: int, document: Document, revision: int) -> bool:
+        before = self.document(item)
+        self._edited[item] = bytes(memoryview(orjson.dumps(document)))  # orjson's own buffer is far larger.
+        self.exists[item] = "deleted" not in document
+        self.listable[item] = (
+            self.exists[item] and document.get("available", True) and "ignored" not in document
+        )
+        self.revisions[item] = revision
+        text_changed = _text_of(before) != _text_of(document)
+        if text_changed:
+            self.text_revisions[item] = revision
+            self.text_revision = max(self.text_revision, revision)
+        regrouped = any(before.get(name) != document.get(name) for name in ("group_id", "ignored"))
+        if regrouped:
+            self._regroup(item, before, document)
+        return text_changed or regrouped
+
+    def arrays(self) -> Arrays:
+        encoded = [self._encoded(item) for item in range(len(self))]
+        return {name: getattr(self, name).copy() for name in _COLUMNS} | {
+            "item_ids": pack_ids(self.ids),
+            "documents": np.frombuffer(b"".join(encoded), np.uint8),
+            "document_ends": np.cumsum([len(document) for document in encoded], dtype=np.int64),
+        }
+
+    def known(self, ids: Iterable[str]) -> list[int]:
+        return [number for item_id in ids if (number := self.numbers.get(item_id)) is not None]
+
+    def _expose(self, count: int) -> None:
+        for name, buffer in self._buffers.items():
+            setattr(self, name, buffer[:count])
+
+    def _encoded(self, item: int) -> bytes:
+        if item in self._edited or item >= len(self._stored_ends):
+            return self._edited.get(item, b"{}")
+        return self._stored[self._stored_ends[item - 1] if item else 0 : self._stored_ends[item]].tobytes()
+
+    def _regroup(self, item: int, before: Document, after: Document) -> None:
+        if "group_id" in before and "ignored" not in before:
+            self._set_members(before["group_id"], [m for m in self.groups[before["group_id"]] if m != item])
+        self.products[item] = IGNORED if "ignored" in after else item
+        if "group_id" in after and "ignored" not in after:
+            members = list(self.groups.get(after["group_id"], ()))
+            insort(members, item)
+            self._set_members(after["group_id"], members)
+
+    def _set_members(self, group_id: str, members: list[int]) -> None:
+        former = self.groups.pop(group_id, None)
+        if len(members) > 1:
+            self.variants[members[0]] = members
+        if former and (len(members) < 2 or former[0] != members[0]):
+            self.variants.pop(former[0], None)
+        if members:
+            self.groups[group_id] = members
+            self.products[members] = members[0]
+
+
+def _text_of(document: Document) -> ItemText:
+    return ItemText(**{name: document[name] for name in ItemText._fields if name in document})

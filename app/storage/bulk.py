@@ -1,0 +1,60 @@
+"""Many rows in few statements: the only queries that differ between the two databases."""
+
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
+from typing import Any
+
+import orjson
+from sqlalchemy import ColumnElement, Connection, Table, cast, func, literal, select, tuple_
+from sqlalchemy.dialects.postgresql import ARRAY
+
+Columns = Mapping[str, Sequence[Any]]
+
+# SQLite takes many rows a statement twice as fast as one at a time, and gains no more beyond this.
+ROWS_PER_STATEMENT = 64
+
+
+def insert_new(connection: Connection, table: Table, columns: Columns) -> int:
+    """Inserts, in order, the rows whose keys are not taken, and returns how many those were."""
+    names, width = tuple(columns), len(columns)
+    if connection.dialect.name == "postgresql":
+        arrays = ", ".join(f"%b::{table.c[name].type.compile(connection.dialect)}[]" for name in names)
+        statement = _insert(table.name, names, f"SELECT * FROM unnest({arrays})")
+        return connection.exec_driver_sql(statement, tuple(map(list, columns.values()))).rowcount
+    count = len(columns[names[0]])
+    cells: list[Any] = [None] * (count * width)
+    for position, column in enumerate(columns.values()):
+        cells[position::width] = column
+    flat, step, remainder = tuple(cells), ROWS_PER_STATEMENT * width, count % ROWS_PER_STATEMENT
+    end = (count - remainder) * width
+    inserted = 0
+    if end:
+        groups = [flat[start : start + step] for start in range(0, end, step)]
+        inserted += connection.exec_driver_sql(
+            _values(table.name, names, ROWS_PER_STATEMENT), groups
+        ).rowcount
+    if remainder:
+        inserted += connection.exec_driver_sql(_values(table.name, names, remainder), flat[end:]).rowcount
+    return inserted
+
+
+def among(connection: Connection, table: Table, keys: Columns) -> ColumnElement[bool]:
+    """A condition that holds for the rows with these keys, however many they are."""
+    columns = [table.c[name] for name in keys]
+    if connection.dialect.name == "postgresql":
+        arrays = [literal(list(keys[column.name]), ARRAY(column.type)) for column in columns]
+        return tuple_(*columns).in_(select(*map(func.unnest, arrays)))
+    rows = func.json_each(orjson.dumps(list(zip(*keys.values(), strict=True))).decode()).table_valued("value")
+    # Without the casts SQLite uses the index for the first column only.
+    fields = [cast(func.json_extract(rows.c.value, f"$[{at}]"), c.type) for at, c in enumerate(columns)]
+    return tuple_(*columns).in_(select(*fields))
+
+
+def _insert(table: str, names: tuple[str, ...], source: str) -> str:
+    return f"INSERT INTO {table} ({', '.join(names)}) {source} ON CONFLICT DO NOTHING"
+
+
+@lru_cache(maxsize=512)
+def _values(table: str, names: tuple[str, ...], count: int) -> str:
+    row = f"({','.join('?' * len(names))})"
+    return _insert(table, names, "VALUES " + ",".join([row] * count))
