@@ -66,7 +66,7 @@ class FoldedFactorization(Factorization):
     def effort(self, query: Query, live: Live) -> float:
         _, members, width = self.vectors.shape
         solving = members * (width**2 + 300) * (min(len(query.history), MOST_RATINGS) + 4 * width) / 25_000
-        return super().effort(query, live) + solving
+        return super().effort(query, live) + float(solving)
 
     def _own(self, query: Query) -> Rated:
         history = query.history

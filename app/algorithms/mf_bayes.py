@@ -176,9 +176,9 @@ def _imprints(touched: Matrix, params: MfBayesParams, context: Context) -> Float
     counts = np.diff(touched.indptr)
     rank = min(math.isqrt(min(rows, columns)), touched.nnz // (rows + columns) + 4, MOST_TRAITS)
     context.require_memory(24 * rank * (rows + columns), "Set implicit to false")
-    discounts = touched.sum(axis=0) ** np.float32(-POPULARITY_DISCOUNT)
-    cells = discounts[touched.indices] / np.sqrt(counts, dtype=np.float32).repeat(counts)
-    scaled = csr_array((cells, touched.indices, touched.indptr), touched.shape)
+    discounts = (touched.sum(axis=0) ** -POPULARITY_DISCOUNT).astype(np.float32)
+    cells: Floats = discounts[touched.indices] / np.sqrt(counts, dtype=np.float32).repeat(counts)
+    scaled: Matrix = csr_array((cells, touched.indices, touched.indptr), touched.shape)
     subspace = random_subspace(scaled, rank, np.random.default_rng(params.seed))
     for _ in range(TRAIT_ITERATIONS):
         context.progress(0)

@@ -193,7 +193,7 @@ def _shuffled_blocks(
     for user in range(len(starts) - 1):
         for cell in range(starts[user], starts[user + 1]):
             item = np.uint32(columns[cell])
-            block = user % groups * groups + item % count
+            block = user % groups * groups + int(item % count)
             place = bounds[block] + int(draws[cell] * (filled[block] + 1))
             cells[bounds[block] + filled[block]] = cells[place]
             filled[block] += 1

@@ -86,8 +86,8 @@ class NaiveBayes(RatingModel):
         cells = ratings.indices.astype(np.int64) * len(levels) + level_of
         counts = np.bincount(cells, minlength=items * len(levels)).reshape(items, len(levels))
         # One imagined rating a level is enough for a prior, which is used once and not once a neighbour.
-        priors = counts + min(params.smoothing, 1) * len(levels) * overall / max(ratings.nnz, 1)
-        priors /= priors.sum(axis=1, keepdims=True)
+        smoothed = counts + min(params.smoothing, 1) * len(levels) * overall / max(ratings.nnz, 1)
+        priors = smoothed / smoothed.sum(axis=1, keepdims=True)
         coded = ratings.astype(np.int32)
         coded.data[:] = level_of
         evidence = _gather_evidence(coded, levels, counts @ levels / table.rated.support, params, context)
@@ -228,7 +228,7 @@ def _count_block(
         for other in met[:met_count]:
             strength = np.float32(abs(products[other]) / math.sqrt(overlaps[other]))
             if other != item and strength > strengths[0]:
-                sift_down(chosen, strengths, most_neighbours, other, strength)
+                sift_down(chosen, strengths, most_neighbours, other, float(strength))
             products[other] = overlaps[other] = 0
 
         for place in range(most_neighbours):

@@ -11,6 +11,7 @@ from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
 import polars as pl
 
 from app.errors import InvalidInputError
@@ -144,9 +145,15 @@ class _Body:
             return False
         if not self._is_quoted(block):
             return True
-        mark = rf"\x{ord(self.delimiter):02x}"
-        cell = rf'(?:"(?:[^"]|"")*"\r?|[^"{mark}\n]*)'
-        return bool(pl.Series([block.decode()]).str.contains(rf"\A(?:{cell}[{mark}\n])*{cell}\z").item())
+        text = np.frombuffer(b"\n" + block + b"\n", np.uint8)
+        quotes = np.flatnonzero(text == ord('"'))
+        # An opening quote follows the start of a cell or a closing one, and the other way round.
+        edges = list(f'"\n{self.delimiter}'.encode())
+        before, after = text[quotes[::2] - 1], quotes[1::2] + 1
+        after += (text[after] == ord("\r")) & (text[np.minimum(after + 1, len(text) - 1)] == ord("\n"))
+        return bool(
+            len(quotes) % 2 == 0 and np.isin(before, edges).all() and np.isin(text[after], edges).all()
+        )
 
     def _parse(self, block: bytes, line: int) -> tuple[pl.DataFrame, int]:
         quoted, separator = self._is_quoted(block), self.delimiter

@@ -25,8 +25,11 @@ def open_documents(path: Path, encoding: str) -> Table:
     with path.open(encoding="utf-8-sig") as file:
         start = file.read(BLOCK)
     first, _, rest = start.lstrip().partition("\n")
-    by_line = first.rstrip().endswith("}") and first.startswith("{")
-    by_line = by_line and (bool(rest.strip()) or not WRAPPER.match(start))
+    second = rest.lstrip().partition("\n")[0]
+    is_list = first.startswith("[") or WRAPPER.match(start)
+    by_line = _is_whole_line(first) if second else not is_list
+    # A broken first line is one bad row, if the second shows what the file is.
+    by_line = by_line or (_is_whole_line(second) and not is_list)
     parse = _parse_lines if by_line else _parse_stream
 
     def records() -> Iterator[Parsed]:
@@ -68,6 +71,10 @@ def open_documents(path: Path, encoding: str) -> Table:
             yield frame_of(rows, lines, faults, len(headers)), 1.0
 
     return Table("jsonl" if by_line else "json", headers, chunks, encoding=encoding)
+
+
+def _is_whole_line(line: str) -> bool:
+    return line.startswith("{") and line.rstrip().endswith("}")
 
 
 def cell_text(value: Any) -> str | None:

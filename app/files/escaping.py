@@ -8,7 +8,8 @@ apostrophes, so they give the same answer before and after, which makes the esca
 import polars as pl
 
 _FORMULA = r"^'*[=+\-@＝＋－＠]"
-_LOOSE = r"^'*\s|\s'*$|^'*$"
+# The workbook writer would take text that starts with <r> for its own markup.
+_LOOSE = r"^'*(?:\s|<r>)|\s'*$|^'*$"
 
 
 def escape(text: pl.Expr) -> pl.Expr:

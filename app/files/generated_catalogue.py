@@ -27,7 +27,7 @@ DEPARTMENTS = (
         15,
         0.3,
         "Classic Highland Morning Reserve",
-        "Coffee Grinder:45, Coffee Beans:12*, Pour-Over Dripper:22, Paper Filters:5*, Teapot:32, Loose Tea:9*",
+        "Coffee Grinder:45, Coffee Beans:12*, Coffee Dripper:22, Paper Filters:5*, Teapot:32, Loose Tea:9*",
     ),
     Department(
         "Kitchen",

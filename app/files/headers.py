@@ -13,7 +13,7 @@ from app.files.options import ImportOptions
 from app.files.table import MOST_COLUMNS, Table
 from app.records import RecordKind
 
-NUMBER = re.compile(r"[-+]?\d[\d.,]*")
+NUMBER = re.compile(r"[-+]?\d[\d.,\s]*([eE][-+]?\d+)?")
 TIME = re.compile(r"\d{8,}(\.\d+)?|.*\d:\d\d.*|\d{1,4}[-./ ]+\w+[-./ ]+\d{2,4}|\w+\.? \d\d?, \d{4}")
 # A unit or a remark after a name, as in "Price (EUR)".
 REMARK = re.compile(r"\s*[(\[].*[)\]]\s*$")
@@ -82,7 +82,8 @@ class HeaderFinder:
         else:
             found = self._by_content(table.unnamed_rows, chosen)
         if table.headers and (missing := self._missing(found, layout)):
-            cure = " ".join(f"--column {field}=NAME" for field in missing)
+            column = "NAME" if table.unnamed_rows is None else "NUMBER"
+            cure = " ".join(f"--column {field}={column}" for field in missing)
             raise InvalidInputError(
                 f"no column is known to hold {' or '.join(missing)}. {_listing(table)} "
                 f"Pass {cure}, or check that the file holds {self.kind}.",
@@ -140,12 +141,12 @@ class HeaderFinder:
         take("timestamp", [n for n in free if _mostly([TIME.fullmatch(c[:80]) for c in columns[n]])])
         numbers = [n for n in free if _mostly([NUMBER.fullmatch(cell) for cell in columns[n]])]
         take("rating" if self.kind == "ratings" else "value", numbers)
-        if len(numbers) > 1:
-            take("timestamp", numbers[1:] if "timestamp" not in found and len(columns) == 4 else [])
+        if "timestamp" not in found and free == [3]:
+            take("timestamp", free)
         if len(free) > 2 and not chosen:
             raise InvalidInputError(
-                f"it has {len(columns)} columns and no known header. Write one record a line, and add a header "
-                "or pass --column user_id=1 --column item_id=2 and so on."
+                f"it has {len(columns)} columns and no known header. Write one record a line, and add a "
+                "header or pass --column user_id=1 --column item_id=2 and so on."
             )
         return found
 

@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Mapping
+from functools import lru_cache
 from types import MappingProxyType
 
 from app.records import RecordKind
@@ -10,6 +11,7 @@ from app.records import RecordKind
 Names = Mapping[str, tuple[str, ...]]
 
 
+@lru_cache(maxsize=4096)
 def plain(name: str) -> str:
     """Customer ID, customerId and CUSTOMER_ID are one name."""
     return re.sub(r"[\W_]", "", unicodedata.normalize("NFKD", name[:200]).casefold())
@@ -19,9 +21,9 @@ def names(**fields: str) -> Names:
     return MappingProxyType({field: tuple(spellings.split()) for field, spellings in fields.items()})
 
 
-_USER = """userid customerid clientid memberid buyerid shopperid reviewerid accountid customernumber customerno
-    custid customerkey uid kundennummer kundennr kundenid idclient idcliente customeremail email emailaddress
-    user customer client kunde cliente klant username visitorid userpseudoid anonymousid"""
+_USER = """userid customerid clientid memberid buyerid shopperid reviewerid accountid customernumber
+    customerno custid customerkey uid kundennummer kundennr kundenid idclient idcliente customeremail email
+    emailaddress user customer client kunde cliente klant username visitorid userpseudoid anonymousid"""
 _ITEM = """itemid sku productsku itemsku variantsku stockcode productid variantid articleid movieid bookid
     itemcode productcode itemnumber itemno productnumber productno articlenumber artikelnummer artikelnr
     artikelid produktid idproduit idproducto asin parentasin isbn ean gtin upc iid"""
@@ -42,7 +44,7 @@ USUAL_COLUMNS: Mapping[RecordKind, Names] = MappingProxyType(
             type="eventtype feedbacktype event eventname action interaction interactiontype behavior type",
             timestamp=_TIME,
             time_of_day="timeofday time ordertime eventtime uhrzeit zeit heure hora",
-            value="value quantity qty eventvalue quantityordered units menge anzahl quantite cantidad seconds",
+            value="value quantity qty eventvalue quantityordered units menge anzahl quantite seconds",
             price=_PRICE,
             basket_id="""basketid orderid ordernumber orderno invoiceno invoiceid invoicenumber transactionid
                 cartid receiptid bestellnummer bestellnr rechnungsnummer basket order invoice transaction

@@ -1,6 +1,7 @@
 """Numbers as people write them: 12.50, 12,50, 1 234,50 €, (3)."""
 
 import re
+import unicodedata
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
@@ -20,7 +21,8 @@ SWAP_MARKS = str.maketrans(",.", ".,")
 
 def readings(text: str) -> tuple[float | None, float | None]:
     """The number if the decimal mark is a point, and if it is a comma."""
-    text = GROUPING.sub("", CURRENCY.sub("", text[:100])).replace("−", "-").strip()
+    text = unicodedata.normalize("NFKC", text) if len(text) < 100 else ""
+    text = GROUPING.sub("", CURRENCY.sub("", text)).replace("−", "-").strip()
     negative = re.fullmatch(r"-\s*(.*)|\((.*)\)|(.*)-", text)
     digits = "".join(negative.groups("")).strip() if negative else text.removeprefix("+")
 
@@ -39,7 +41,7 @@ class NumberReader:
     decimal_comma: bool | None
     # In typed formats, 1.234 can only be a little over one.
     point_is_certain: bool
-    # The same holds where commas part the cells, unless the file shows otherwise.
+    # The same holds in workbooks and where commas part the cells, unless the file shows otherwise.
     point_is_likely: bool
     searched: bool = False
 
@@ -68,7 +70,7 @@ class NumberReader:
         if "." in text and self.point_is_certain:
             return with_point
         if self.decimal_comma is None and not self.searched:
-            self.decimal_comma, self.searched = self._find_decimal_mark(), True
+            self._find_decimal_mark()
         if self.decimal_comma is None and not ("." in text and self.point_is_likely):
             raise InvalidInputError(
                 f"{quoted(text)} could be {with_comma:g} or {with_point:g}. "
@@ -78,9 +80,16 @@ class NumberReader:
             )
         return with_comma if self.decimal_comma else with_point
 
-    def _find_decimal_mark(self) -> bool | None:
-        for texts in self.all_texts():
-            for with_point, with_comma in map(readings, texts):
-                if (with_point is None) != (with_comma is None):
-                    return with_point is None
-        return None
+    def _find_decimal_mark(self) -> None:
+        """The numbers that can be read one way only settle it, if they agree."""
+        commas = {
+            with_point is None
+            for texts in self.all_texts()
+            for with_point, with_comma in map(readings, texts.filter(texts.str.contains("[.,]")))
+            if (with_point is None) != (with_comma is None)
+        }
+        self.searched = True
+        if len(commas) == 1:
+            self.decimal_comma = commas.pop()
+        elif commas:
+            self.point_is_likely = False

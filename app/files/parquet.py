@@ -25,10 +25,10 @@ def open_parquet(path: Path, max_bytes: int) -> Table:
         done = size = 0
         with _readable():
             for frame in scan.collect_batches(chunk_size=CHUNK_ROWS):
-                size += int(frame.estimated_size())
+                cells = pl.DataFrame({str(n): _as_text(column) for n, column in enumerate(frame)})
+                size += sum(int(column.str.len_bytes().cast(pl.Int64).sum()) for column in cells)
                 if size > max_bytes:
                     raise TooLargeError(too_large)
-                cells = pl.DataFrame({str(n): _as_text(column) for n, column in enumerate(frame)})
                 lines = pl.int_range(done + 1, done + 1 + frame.height)
                 done += frame.height
                 yield cells.with_columns(line=lines), done / max(rows, 1)

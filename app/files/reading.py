@@ -1,5 +1,6 @@
 """One file, read as rows of named fields. Spooling and previewing both start here."""
 
+import re
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from functools import cached_property, partial
@@ -10,7 +11,7 @@ import polars as pl
 from app.errors import InvalidInputError, TooLargeError
 from app.files.escaping import read_cells
 from app.files.headers import HeaderFinder
-from app.files.numbers import NumberReader
+from app.files.numbers import NumberReader, readings
 from app.files.options import ImportOptions
 from app.files.rows import SHOWN_FAULTS, Fault, Rows
 from app.files.summary import Summary
@@ -20,6 +21,7 @@ from app.records import RecordKind
 
 NUMBER_FIELDS = ("value", "price", "rating", "sale_price")
 BAD_ROWS = "bad rows"
+FOOTER = re.compile(r"(grand )?totals?:?|sum(me)?:?|gesamt(summe)?:?|```", re.IGNORECASE)
 
 
 class Reading:
@@ -62,8 +64,8 @@ class Reading:
         self.numbers = NumberReader(
             partial(self.distinct_texts, NUMBER_FIELDS),
             options.decimal_comma,
-            point_is_certain=table.delimiter is None or (self.layout.exact and table.delimiter != ";"),
-            point_is_likely=table.delimiter in (",", "::", " "),
+            point_is_certain=not table.is_spreadsheet or (self.layout.exact and table.delimiter != ";"),
+            point_is_likely=table.delimiter in (None, ",", "::", " "),
         )
         self.times = TimeReader(
             partial(self.distinct_texts, ("timestamp",)),
@@ -96,9 +98,12 @@ class Reading:
                 if self.options.skip_bad_rows
                 else "Correct the file, or pass --skip-bad-rows"
             )
+            named = f"; {self.unit} ".join(
+                f"{fault.line}: {'the same' if n and fault.cause == faults[n - 1].cause else fault.cause}"
+                for n, fault in enumerate(faults)
+            )
             raise InvalidInputError(
-                f"{self.name}, {'. '.join([self.summary.bad_rows[0], *map(_sentence, self.summary.bad_rows[1:])])}."
-                f"{more} {cure}.",
+                f"{self.name}, {self.unit} {named}.{more} {cure}.",
                 row=faults[0].line,
                 field=faults[0].field,
             )
@@ -122,10 +127,23 @@ class Reading:
 
     def _cells(self, positions: dict[str, int]) -> Iterator[tuple[pl.DataFrame, float]]:
         for frame, done in self.table.chunks():
+            if done >= 1 and self.table.is_spreadsheet and not self.layout.exact:
+                frame = self._drop_footer(frame)
             columns = [frame[str(position)].alias(field) for field, position in positions.items()]
             if self.table.is_spreadsheet:
                 columns = [read_cells(column) for column in columns]
             yield pl.DataFrame([*columns, *frame.select("line", "^fault$")]), done
+
+    def _drop_footer(self, frame: pl.DataFrame) -> pl.DataFrame:
+        """A last row with a word such as Total, then only sums and gaps."""
+        for place, row in reversed(list(enumerate(frame.tail(5).drop("line", "^fault$").rows()))):
+            if filled := [cell.strip() for cell in row if cell and cell.strip()]:
+                only_sums = len(filled) < len(row) and all(any(readings(c)) or c == "0" for c in filled[1:])
+                if not (only_sums and FOOTER.fullmatch(filled[0])):
+                    break
+                self.summary.skipped["footer rows"] = 1
+                return frame.head(max(frame.height - 5, 0) + place)
+        return frame
 
     def _drop_filler(self, frame: pl.DataFrame) -> pl.DataFrame:
         """Empty rows, and the header again where exports were joined into one file."""
@@ -181,7 +199,3 @@ class Reading:
             shared = self._complete(frame).select(family=self.layout.family, **self.layout.shared)
             shared.group_by("family").agg(pl.all().drop_nulls().first()).write_ipc(paths[-1])
         return pl.scan_ipc(paths, glob=False)
-
-
-def _sentence(text: str) -> str:
-    return text[0].upper() + text[1:]

@@ -14,6 +14,7 @@ MERGED_ROWS = 500_000
 SAMPLE_STEP = 1000
 # About how many hashes are held at a time while looking for repeated rows.
 HASHES_HELD = 8_000_000
+SIEVE_SHIFT = 44
 CONTENT = ("user_id", "item_id", "type", "time", "value", "price", "basket_id", "event_id")
 
 
@@ -92,12 +93,17 @@ class RunWriter:
         if not len(repeated):
             return
         seen = np.zeros(len(repeated), np.int32)
+        # A sieve on the hashes' first bits spares most rows the search.
+        suspect = np.zeros(1 << (64 - SIEVE_SHIFT), np.bool_)
+        suspect[repeated >> SIEVE_SHIFT] = True
         for run, length in enumerate(self.lengths):
             hashes = np.load(self._array(run, "hash"))
-            places = np.minimum(np.searchsorted(repeated, hashes), len(repeated) - 1)
-            rows = np.flatnonzero(repeated[places] == hashes)
-            rows = rows[np.argsort(places[rows], kind="stable")]
-            contents, starts, counts = np.unique(places[rows], return_index=True, return_counts=True)
+            rows = np.flatnonzero(suspect[hashes >> SIEVE_SHIFT])
+            rows = rows[np.argsort(hashes[rows], kind="stable")]
+            places = np.minimum(np.searchsorted(repeated, hashes[rows]), len(repeated) - 1)
+            found = repeated[places] == hashes[rows]
+            rows = rows[found]
+            contents, starts, counts = np.unique(places[found], return_index=True, return_counts=True)
             occurrences = np.zeros(length, np.int32)
             occurrences[rows] = np.arange(len(rows)) + np.repeat(seen[contents] - starts, counts)
             seen[contents] += counts

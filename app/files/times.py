@@ -22,6 +22,8 @@ CLOCK = (
 )
 # ISO 8601 with no dashes or colons.
 COMPACT = r"^((?:19|20)\d\d)(\d\d)(\d\d)T?(\d\d)(\d\d)(\d\d)(Z|[+-]\d{4})?$"
+# A Unix time that a spreadsheet has shown as a large number.
+GROUPED = r"^[0-9]{1,3}(?:[.,\s][0-9]{3}){2,4}$"
 ZONE_HOURS = (
     *((0, "Z UTC GMT WET"), (1, "CET MEZ MET BST WEST"), (2, "CEST MESZ EET"), (3, "EEST"), (9, "JST")),
     *((-4, "EDT"), (-5, "EST CDT"), (-6, "CST MDT"), (-7, "MST PDT"), (-8, "PST")),
@@ -106,7 +108,9 @@ class TimeReader:
 
     def _from_number(self, texts: pl.Series) -> pl.Expr:
         """Unix time in the unit that its size shows, or a spreadsheet's count of days."""
-        spelling = col("text").str.replace(",", ".", literal=True)
+        ungrouped = col("text").str.replace_all(r"\D", "")
+        spelling = when(col("text").str.contains(GROUPED)).then(ungrouped).otherwise("text")
+        spelling = spelling.str.replace(",", ".", literal=True)
         number = spelling.cast(pl.Float64, strict=False)
         if self.counts_days is None and len(texts):
             self.counts_days = texts.to_frame().select(number.is_between(*SPREADSHEET_DAYS).all()).item()
@@ -146,10 +150,11 @@ class TimeReader:
             return if_day_first if self.day_first else if_month_first
         doubt = "may start or end with its year. If it ends with it, pass"
         if if_day_first and if_month_first and not year_may_lead:
-            doubt = f"could be {if_day_first.day} {if_day_first:%B} or {if_month_first.day} {if_month_first:%B}. Pass"
+            both = " or ".join(f"{reading.day} {reading:%B}" for reading in (if_day_first, if_month_first))
+            doubt = f"could be {both}. Pass"
         raise InvalidInputError(
             f"{quoted(text)} {doubt} --day-first or --month-first.",
-            row=rows.frame.filter(col("timestamp").str.strip_chars() == text)["line"].first() or None,  # type: ignore[arg-type]
+            row=rows.frame.filter(col("timestamp").str.strip_chars() == text)["line"][0],
             field="timestamp",
         )
 
@@ -167,7 +172,7 @@ def _split(texts: pl.Series) -> pl.DataFrame:
     """Parts the clock from the day. Days are few, so each can be read in Python."""
     text = col("text")
     clock = text.str.replace(COMPACT, "$1-$2-$3 $4:$5:$6$7").str.extract_groups(CLOCK)
-    is_number = text.str.contains(r"^[0-9]+(?:[.,][0-9]+)?$") & ~text.str.contains(
+    is_number = text.str.contains(rf"^[0-9]+(?:[.,][0-9]+)?$|{GROUPED}") & ~text.str.contains(
         r"^(?:19|20)\d{6}(?:\d{6})?$"
     )
     return (

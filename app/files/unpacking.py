@@ -30,7 +30,7 @@ CODE_PAGES = ("utf_8", "utf_16", "utf_32", "cp1252", "cp1250", "cp1251", "cp932"
 def open_table(
     source: Path, *, name: str, options: ImportOptions, finder: HeaderFinder, scratch: Path, max_bytes: int
 ) -> Table:
-    """The content decides the format, since endings lie. Errors do not yet name the file."""
+    """The content decides the format wherever it can. Errors do not yet name the file."""
     _require_size(source.stat().st_size, max_bytes)
     try:
         path = _unpack(source, scratch, max_bytes)
@@ -47,10 +47,10 @@ def open_table(
     path, encoding = _as_utf8(path, options.encoding, scratch / "decoded")
     start = _start_of(path).removeprefix(codecs.BOM_UTF8).lstrip()
     stated = options.format or named_format(name)
-    if b"\0" in start[:16]:
+    if b"\0" in start[:8]:
         raise InvalidInputError("it is not CSV, JSON, Parquet or xlsx. If it is text, pass --encoding.")
-    looks_like_json = options.format is None and re.match(rb'\{\s*["}]|\[\s*[{\]]', start)
-    if looks_like_json or options.format in ("json", "jsonl") or (stated in ("json", "jsonl") and not start):
+    looks_like_json = options.format is None and re.match(rb'\{\s*["}]|\[\s*([][{"]|\d+\s*,)', start)
+    if looks_like_json or stated in ("json", "jsonl"):
         return open_documents(path, encoding)
     delimiter = options.delimiter or {"tsv": "\t", "dat": "::"}.get(options.format or "")
     return open_delimited(path, delimiter, encoding, finder)
@@ -117,7 +117,8 @@ def _as_utf8(path: Path, encoding: str | None, target: Path) -> tuple[Path, str]
 
 def _detect_encoding(path: Path) -> str:
     sample = _start_of(path)
-    if b"\0" not in sample:
+    # UTF-16 and UTF-32 without a byte-order mark are valid UTF-8 too, but full of zeros.
+    if b"\0" not in sample[:16]:
         decoder = codecs.getincrementaldecoder("utf_8")()
         held_utf8 = False
         with path.open("rb") as file:

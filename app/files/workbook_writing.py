@@ -36,8 +36,8 @@ def write_workbook(path: Path, title: str, headers: Sequence[str], frames: Itera
                     elif cell is not None:
                         if len(text := str(cell)) > LONGEST_CELL:
                             raise TooLargeError(
-                                f"A cell holds {LONGEST_CELL:,} characters at most, and the {headers[column]} "
-                                f"in row {row + 1} is longer. Export as CSV or Parquet."
+                                f"The {headers[column]} in row {row + 1} has more than the {LONGEST_CELL:,} "
+                                "characters that a cell holds. Export as CSV or Parquet."
                             )
                         sheet.write_string(row, column, text)
             written += frame.height

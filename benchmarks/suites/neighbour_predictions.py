@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import polars as pl
 import surprise
 
@@ -84,7 +85,7 @@ def _nextpick(name: str, params: Params, data: Dataset, test: pl.DataFrame) -> t
 
 def _surprise(name: str, train: pl.DataFrame, test: pl.DataFrame) -> tuple[float, np.ndarray]:
     columns = ["user", "item", "rating"]
-    frame = train.select(columns).to_pandas()
+    frame = pd.DataFrame({column: train[column].to_numpy() for column in columns})
     trainset = surprise.Dataset.load_from_df(
         frame, surprise.Reader(rating_scale=(1, 5))
     ).build_full_trainset()

@@ -1,0 +1,174 @@
+import csv
+import gzip
+import io
+import json
+import zipfile
+from datetime import datetime, time
+
+import polars as pl
+import pytest
+
+from app.errors import InvalidInputError, TooLargeError
+from tests.files.stored import SAMPLES, at, column, events, items, workbook
+
+TEXT = (SAMPLES / "orders.csv").read_text(encoding="utf-8")
+HEADER, *CELLS = csv.reader(io.StringIO(TEXT))
+TYPED = [[*row[:4], int(row[4]), float(row[5]), datetime.fromisoformat(row[6])] for row in CELLS]
+RECORDS = [dict(zip(HEADER, [*row[:6], str(row[6])], strict=True)) for row in TYPED]
+ORDERS = [
+    ("0042", "00731", "purchase", at("2025-02-03T09:30"), 2, 12.5, "A-1"),
+    ("0042", "MÜSLI-1", "purchase", at("2025-02-03T09:30"), 1, 1249.99, "A-1"),
+    ("42", "731", "purchase", at("2025-02-17T17:05"), 1200, 0.85, "A-2"),
+    (None, "00731", "purchase", at("2025-03-01T00:15"), 1, 12.5, "A-3"),
+    ("42", "731", "return", at("2025-11-28T12:00"), 3, 0.85, "A-4"),
+]
+
+
+def saved(rows, **dialect):
+    file = io.StringIO()
+    csv.writer(file, **dialect).writerows(rows)
+    return file.getvalue()
+
+
+def parquet(frame):
+    file = io.BytesIO()
+    frame.write_parquet(file)
+    return file.getvalue()
+
+
+def zipped(**members):
+    file = io.BytesIO()
+    with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, content in members.items():
+            archive.writestr(name, content)
+    return file.getvalue()
+
+
+GERMAN = [
+    [*row[:4], f"{row[4]:,}".replace(",", "."), f"{row[5]} €".replace(".", ","), f"{row[6]:%d.%m.%Y %H:%M}"]
+    for row in TYPED
+]
+SAME_ORDERS = {
+    "plain": TEXT,
+    "gzip": gzip.compress(TEXT.encode()),
+    "zip": zipped(orders=TEXT),
+    "byte-order mark": TEXT.encode("utf-8-sig"),
+    "utf-16": saved([HEADER, *CELLS], delimiter="\t").encode("utf-16"),
+    "windows": saved([HEADER, *CELLS]).encode("cp1252"),
+    "old mac": TEXT.replace("\n", "\r"),
+    "no last line feed": TEXT.rstrip(),
+    "all quoted": saved([HEADER, *CELLS], quoting=csv.QUOTE_ALL),
+    "bars": saved([HEADER, *CELLS], delimiter="|"),
+    "german": "sep=;\r\n" + saved([HEADER, *GERMAN], delimiter=";"),
+    "title, gaps and totals": saved([["Orders, by product"], [], HEADER, *CELLS[:2], [""] * 7, *CELLS[2:]])
+    + "Total,,,,1201,1276.69,\n\n",
+    "padded": saved([[f" {cell} " for cell in row] for row in [HEADER, *CELLS]]),
+    "two exports joined": saved([HEADER, *CELLS[:2], HEADER, *CELLS[2:]]),
+    "stray quotes": TEXT.replace("Tea towel", 'Tea towel 20"').replace("Müsli bowl", '"Big" bowl'),
+    "json": json.dumps(RECORDS, indent=2),
+    "json in a wrapper": json.dumps({"cursor": "", "orders": RECORDS, "count": 5}),
+    "json lines": "\n".join(map(json.dumps, RECORDS)),
+    "parquet": parquet(pl.DataFrame(TYPED, schema=HEADER, orient="row")),
+    "xlsx": workbook(Notes=[["Made by hand"]], Orders=[["Spring"], [], HEADER, *TYPED]),
+}
+
+
+@pytest.mark.parametrize("way", SAME_ORDERS)
+def test_every_way_of_saving_a_file_gives_the_same_events(spool, way):
+    assert events(spool(SAME_ORDERS[way])) == ORDERS
+
+
+@pytest.mark.parametrize(
+    ("title", "encoding"),
+    [("Красная рубашка", "cp1251"), ("Żółta łódź świeża", "cp1250"), ("赤いシャツ", "cp932")],
+)
+def test_other_code_pages_are_decoded(spool, title, encoding):
+    assert items(spool(f"sku,title\n1,{title}\n".encode(encoding), "items"))[0]["title"] == title
+
+
+def test_an_accent_far_down_decides_the_encoding(spool):
+    text = "user,item\n" + "1,plain\n" * 200_000 + "2,Größe\n"
+    assert column(spool(text.encode("cp1252")), "item_ids", start=200_000) == ["Größe"]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        workbook(Sheet=[["user", "item"], [17850, 4006381333931]]),
+        parquet(pl.DataFrame({"user": [17850.0], "item": [4006381333931]})),
+        '{"user": 17850.0, "item": 4006381333931}',
+    ],
+    ids=["xlsx", "parquet", "json"],
+)
+def test_numeric_cells_become_ids_without_a_fraction(spool, content):
+    assert events(spool(content), "user_ids item_ids") == [("17850", "4006381333931")]
+
+
+def test_a_json_id_beyond_64_bits_is_not_rounded(spool):
+    assert column(spool(f'{{"user": 1, "item": {10**25 + 1}}}'), "item_ids") == [str(10**25 + 1)]
+
+
+def test_a_json_key_that_first_appears_late_is_read(spool):
+    found = spool((SAMPLES / "events.jsonl").read_bytes())
+    assert events(found, "user_ids types values") == [
+        ("0042", "view", None),
+        ("42", "purchase", 2),
+        ("42", "cart", None),
+    ]
+
+
+def test_a_json_list_is_read_across_blocks(spool, monkeypatch):
+    monkeypatch.setattr("app.files.documents.BLOCK", 37)
+    assert events(spool(json.dumps(RECORDS, indent=2))) == ORDERS
+
+
+def test_a_workbook_with_date_and_time_apart_is_joined(spool):
+    book = workbook(Sheet=[["User", "Item", "Date", "Time"], [1, 2, datetime(2025, 2, 3), time(9, 30)]])
+    assert column(spool(book), "times") == [at("2025-02-03T09:30")]
+
+
+def test_several_fitting_sheets_need_a_choice(spool):
+    book = workbook(May=[["user", "item"], [1, "a"]], June=[["user", "item"], [2, "b"]])
+    with pytest.raises(InvalidInputError, match="--sheet with one of: May, June"):
+        spool(book)
+    assert (
+        column(spool(book, sheet="June"), "item_ids") == column(spool(book, sheet="2"), "item_ids") == ["b"]
+    )
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (b"", "holds no table"),
+        (gzip.compress(TEXT.encode())[:-20], "cannot be unpacked"),
+        (SAME_ORDERS["xlsx"][:900], "cannot be unpacked"),
+        (SAME_ORDERS["parquet"][:900], "cannot be read as Parquet"),
+        (SAME_ORDERS["json"][:-30], "not valid JSON"),
+        (zipped(a="1", b="2"), "archive of 2 files"),
+        (b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR" + bytes(range(256)), "not CSV, JSON, Parquet or xlsx"),
+        (TEXT.encode() + "A-5,1,Größe\n".encode("cp1252"), "goes on in another encoding"),
+        ("[1, 2]", "no column is known|must be an object"),
+    ],
+    ids=range(9),
+)
+def test_a_broken_file_is_refused_by_name(spool, content, message):
+    with pytest.raises(InvalidInputError, match=f"^upload.*({message})"):
+        spool(content)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        gzip.compress(b"user,item\n" + b"1,2\n" * 10**6),
+        zipped(orders="user,item\n" + "1,2\n" * 10**6),
+        workbook(Sheet=[["user", "item"], *[[1, "x" * 30_000]] * 100]),
+        workbook(Sheet=[["user", "item", *[None] * 16_000, "far"], *[[]] * 5000, [1, 2]]),
+        parquet(pl.DataFrame({"user": [1] * 10**6, "item": 2})),
+        parquet(pl.DataFrame({"user": [1] * 1000, "item": 2, "note": "x" * 10_000})),
+    ],
+    ids=["gzip", "zip", "shared text", "far corner", "parquet rows", "parquet text"],
+)
+def test_a_small_file_that_unpacks_past_the_limit_is_refused(spool, content):
+    assert len(content) < 100_000
+    with pytest.raises(TooLargeError, match=r"^upload: "):
+        spool(content, max_bytes=10**6)
