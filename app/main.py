@@ -7,15 +7,34 @@ from importlib.metadata import version
 from fastapi import FastAPI
 from starlette.types import ASGIApp
 
-from app.api import feedback, files, health, items, jobs, lists, models, overview, users
+from app.api import (
+    evaluations,
+    feedback,
+    files,
+    health,
+    items,
+    jobs,
+    keys,
+    lists,
+    models,
+    overview,
+    predictions,
+    scenarios,
+    users,
+    validity,
+)
 from app.api.gate import Gate
+from app.api.observation import observed
 from app.api.openapi import Api
 from app.api.problems import answer_with_problems
+from app.console import site
 from app.settings import Settings
 from app.shop.shop import Shop
 
 ROUTERS = [
     lists.direct,
+    predictions.direct,
+    scenarios.router,
     feedback.direct,
     feedback.router,
     items.direct,
@@ -23,7 +42,10 @@ ROUTERS = [
     users.router,
     files.router,
     models.router,
+    evaluations.router,
     jobs.router,
+    validity.router,
+    keys.router,
     overview.router,
     health.router,
 ]
@@ -40,10 +62,12 @@ def create_app(settings: Settings | None = None) -> ASGIApp:
         summary="Post what customers do; ask what to show next.",
         version=version("nextpick"),
         lifespan=lifespan,
+        docs_url=None,
         redoc_url=None,
         generate_unique_id_function=lambda route: route.name,
     )
     answer_with_problems(api)
     for router in ROUTERS:
         api.include_router(router)
-    return Gate(api, [route for router in ROUTERS for route in router.routes])
+    api.router.routes += site.routes
+    return observed(Gate(api, [route for router in ROUTERS for route in router.routes]))

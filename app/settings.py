@@ -1,6 +1,7 @@
 """Every setting, read from NEXTPICK_* environment variables."""
 
 from pathlib import Path
+from typing import Literal
 
 from pydantic import Field, SecretStr
 from pydantic_settings import BaseSettings, SettingsConfigDict
@@ -24,6 +25,24 @@ class Settings(BaseSettings):
     )
     api_key: SecretStr | None = Field(
         None, description="The admin key. By default one is made and kept in `admin.key` in the data folder."
+    )
+    secret: SecretStr | None = Field(
+        None,
+        description="The key for validity digests and signed customer ids, the same on all replicas. "
+        "By default one is made and kept in the data folder.",
+    )
+    cors_origins: str = Field(
+        "", description="The origins whose pages may call the API, separated by commas."
+    )
+    log_format: Literal["text", "json"] = Field("json", description="How log lines are written.")
+    event_retention_days: float | None = Field(
+        None, gt=0, description="Events older than this are deleted. By default all are kept."
+    )
+    impression_retention_days: float = Field(
+        90, gt=0, description="How long the lists shown by scenarios are remembered."
+    )
+    dask_scheduler: str | None = Field(
+        None, description="A Dask scheduler's address. Training and batch scoring then run on its cluster."
     )
 
     auto_train: bool = Field(True, description="Whether the model `auto` retrains as data arrives.")
@@ -54,6 +73,7 @@ class Settings(BaseSettings):
         20_480 * MEGABYTE, ge=1, description="The largest imported file after decompression."
     )
     max_n: int = Field(1000, ge=1, description="The longest list or page.")
+    max_filter_depth: int = Field(16, ge=1, description="How deeply a filter may nest.")
     max_waiting_rows: int = Field(
         200_000, ge=1, description="Rows that may wait for a commit before writes are answered with 429."
     )

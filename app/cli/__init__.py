@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from app.cli import files, models, serving
+from app.cli import backups, evaluation, files, keys, models, serving
 from app.errors import NextpickError
 
 cli = typer.Typer(
@@ -13,8 +13,8 @@ cli = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for commands in (serving.commands, files.commands, models.commands):
-    cli.add_typer(commands)
+for module in (serving, files, models, evaluation, keys, backups):
+    cli.add_typer(module.commands)
 
 
 def main() -> None:

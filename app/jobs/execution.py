@@ -19,6 +19,7 @@ log = logging.getLogger(__name__)
 # up no import. A function returns its result, or None if it has stored that along with its own last write.
 KINDS = {
     "train": ("learning", "training", "train"),
+    "evaluate": ("learning", "evaluation", "evaluate"),
     "import": ("files", "importing", "import_file"),
     "compact": ("upkeep", "compaction", "compact"),
 }

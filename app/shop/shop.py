@@ -14,6 +14,9 @@ from app.serving.warmup import warm_up
 from app.settings import Settings
 from app.shop.commits import SharedCommits
 from app.shop.keys import Keys
+from app.shop.metrics import Metrics
+from app.shop.storefront import Storefront
+from app.shop.validity import ValiditySets
 from app.state.live import LiveState
 from app.state.replica import Replica
 
@@ -26,10 +29,16 @@ class Shop:
         self.registry = Registry(self.replica)
         self.bestsellers = Bestsellers()
         self.commits = SharedCommits(self.replica)
+        self.storefront = Storefront(self.replica)
+        self.metrics = Metrics(self.replica, self.registry)
 
     @cached_property
     def keys(self) -> Keys:
         return Keys(self.settings)
+
+    @cached_property
+    def validity(self) -> ValiditySets:
+        return ValiditySets(self.replica)
 
     @property
     def state(self) -> LiveState:
@@ -61,7 +70,11 @@ class Shop:
         """Gets ready for requests, and keeps up with other processes while the block lasts."""
         warm_up()
         self.registry.refresh()
-        with ticking(self.replica.follow, 0.05, "follower"), ticking(self.registry.refresh, 0.05, "registry"):
+        with (
+            ticking(self.replica.follow, 0.05, "follower"),
+            ticking(self.registry.refresh, 0.05, "registry"),
+            self.storefront.serving(),
+        ):
             yield
 
     def close(self) -> None:

@@ -1,0 +1,5 @@
+"""/v1/evaluations"""
+
+from app.api import routing
+
+router = routing.router("Models")

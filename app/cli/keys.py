@@ -1,0 +1,5 @@
+"""keys"""
+
+import typer
+
+commands = typer.Typer()

@@ -1,0 +1,8 @@
+"""Impressions and what they led to."""
+
+revision = "0003"
+down_revision = "0002"
+
+
+def upgrade() -> None:
+    pass
