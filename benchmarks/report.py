@@ -14,9 +14,16 @@ class Options:
     movielens: Path
     # Words that narrow a benchmark to some of its cases.
     only: tuple[str, ...] = ()
+    # Where generated shops are kept between runs, and where scratch shops are made.
+    work: Path = Path("benchmark-data")
+    # For a trial run: the share of its full size or duration at which a benchmark runs.
+    scale: float = 1
 
     def wants(self, case: str) -> bool:
         return not self.only or any(word.lower() in case.lower() for word in self.only)
+
+    def scaled(self, size: int) -> int:
+        return max(1, round(size * self.scale))
 
 
 class Row(NamedTuple):

@@ -113,26 +113,26 @@ def environment(settings):
     return os.environ | {f"NEXTPICK_{name.upper()}": value for name, value in plain.items()}
 
 
-def nextpick(settings, *arguments):
+def nextpick(settings, *arguments, timeout=PATIENCE):
     return subprocess.run(
         [*COMMAND, *map(str, arguments)],
         env=environment(settings),
         capture_output=True,
         text=True,
-        timeout=PATIENCE,
+        timeout=timeout,
     )
 
 
 class Process:
     """`nextpick serve` in a process group of its own, with its output in `log`."""
 
-    def __init__(self, settings, *arguments):
+    def __init__(self, settings, *arguments, command=(*COMMAND, "serve")):
         self.port = free_port()
         settings.data_dir.mkdir(parents=True, exist_ok=True)
         self.log = settings.data_dir.parent / f"serve-{self.port}.log"
         with self.log.open("wb") as log:
             self.process = subprocess.Popen(
-                [*COMMAND, "serve", "--port", str(self.port), *arguments],
+                [*command, "--port", str(self.port), *arguments],
                 env=environment(settings),
                 stdout=log,
                 stderr=log,

@@ -1,0 +1,101 @@
+"""Real shops and real servers for benchmarks, and `wrk` to load them."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import psutil
+
+from app.settings import Settings
+from benchmarks.report import Options
+from tests.service import KEY, Process, nextpick
+
+CONNECTIONS = 16
+SCRIPT = Path(__file__).with_name("requests.lua")
+
+
+class Load(NamedTuple):
+    rate: float
+    p50_ms: float
+    p99_ms: float
+    failed: int
+
+    def __str__(self) -> str:
+        failures = f", {self.failed:,} failed" if self.failed else ""
+        return f"{self.rate:,.0f} requests/s, p99 {self.p99_ms:.1f} ms{failures}"
+
+
+def command(settings: Settings, *arguments: object) -> str:
+    """Runs `nextpick` to its end, and returns what it printed."""
+    done = nextpick(settings, *arguments, timeout=None)
+    if done.returncode:
+        raise RuntimeError(done.stderr)
+    return done.stdout
+
+
+@contextmanager
+def scratch_shop(options: Options, copy_of: Path | None = None, **settings: Any) -> Iterator[Settings]:
+    """The settings of a shop that is deleted afterwards: an empty one, or a copy of a data folder."""
+    options.work.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=options.work) as folder:
+        data_dir = Path(folder).resolve() / "data"
+        if copy_of:
+            shutil.copytree(copy_of, data_dir)
+        yield Settings(data_dir=data_dir, api_key=KEY, **settings)
+
+
+def generated_shop(options: Options, *, events: int, customers: int, items: int) -> Path:
+    """The data folder of a generated and trained shop. It is kept for later runs, so work on a copy."""
+    folder = options.work.resolve() / f"generated-{events}-{customers}-{items}"
+    if not folder.exists():
+        with scratch_shop(options) as settings:
+            sizes = "--events", events, "--customers", customers, "--items", items
+            command(settings, "demo", "--no-serve", "--folder", settings.data_dir, *sizes)
+            settings.data_dir.rename(folder)
+    return folder
+
+
+def peer_server(settings: Settings, factory: str) -> Process:
+    """Another application, such as `benchmarks.peers:empty`, under the same uvicorn. It needs a /readyz."""
+    uvicorn = [sys.executable, "-m", "uvicorn", factory, "--factory", "--no-access-log", "--no-server-header"]
+    return Process(settings, "--no-proxy-headers", command=uvicorn)
+
+
+def memory_mb(server: Process) -> float:
+    """The resident memory of the serving process, without its worker."""
+    return psutil.Process(server.process.pid).memory_info().rss / 2**20
+
+
+def load(server: Process, requests: Sequence[str], seconds: int = 5) -> Load:
+    """Sends these in turn, with `wrk` on one core and the server on another.
+
+    A request is a path to GET, or a path, a tab and the JSON to POST.
+    """
+    *_, server_core, wrk_core = sorted(os.sched_getaffinity(0))
+    with tempfile.NamedTemporaryFile("w") as file, _pinned(server.process.pid, server_core):
+        file.writelines(f"{request}\n" for request in requests)
+        file.flush()
+        wrk = f"taskset -c {wrk_core} wrk -t1 -c{CONNECTIONS} -d{seconds}s --timeout 30s".split()
+        target = ["-H", f"Authorization: Bearer {KEY}", "-s", SCRIPT, f"http://127.0.0.1:{server.port}"]
+        printed = subprocess.run([*wrk, *target, "--", file.name], check=True, capture_output=True).stdout
+    return Load(*json.loads(printed.splitlines()[-1]))
+
+
+@contextmanager
+def _pinned(pid: int, core: int) -> Iterator[None]:
+    def allow(cores: set[int]) -> None:
+        listed = ",".join(map(str, cores))
+        subprocess.run(["taskset", "--all-tasks", "-cp", listed, str(pid)], capture_output=True, check=False)
+
+    allow({core})
+    try:
+        yield
+    finally:
+        allow(os.sched_getaffinity(0))
