@@ -28,11 +28,17 @@ class Settings(BaseSettings):
     )
     secret: SecretStr | None = Field(
         None,
-        description="The key for validity digests and signed customer ids, the same on all replicas. "
-        "By default one is made and kept in the data folder.",
+        description="The key for validity digests, signed customer ids and console sessions; the same on all "
+        "replicas. By default one is made and kept in the data folder.",
     )
     cors_origins: str = Field(
         "", description="The origins whose pages may call the API, separated by commas."
+    )
+    proxy_hops: int = Field(
+        0,
+        ge=0,
+        description="How many reverse proxies stand in front. "
+        "Public keys are then rate-limited by the address in `X-Forwarded-For`.",
     )
     log_format: Literal["text", "json"] = Field("json", description="How log lines are written.")
     event_retention_days: float | None = Field(
