@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run demo test lint format benchmark pins
+.PHONY: run demo test lint format docs benchmark pins
 
 run: .venv/installed
 	$(BIN)/nextpick serve $(ARGS)
@@ -21,6 +21,9 @@ lint: .venv/installed
 format: .venv/installed
 	$(BIN)/ruff check --fix-only .
 	$(BIN)/ruff format .
+
+docs: .venv/installed
+	$(BIN)/python -m tests.references
 
 # The OpenBLAS variables would slow the peers down.
 benchmark: .venv/installed
