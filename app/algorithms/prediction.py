@@ -51,11 +51,14 @@ def predict_ratings(
 def explain_rating(
     model: Model | None, baseline: Popular, query: Query, live: Live, item: int
 ) -> list[Reason]:
-    """What produced one rating of `predict_ratings`. A model's shares are those before clipping."""
-    (rating,), (source,), _ = predict_ratings(model, baseline, query, live, np.array([item], np.int32))
-    if model is not None and source == "model":
-        return model.explain_prediction(query, live, item)
-    return [Reason("baseline", float(rating), label=source)]
+    """What produced one rating of `predict_ratings`. The shares add up to it."""
+    items = np.array([item], np.int32)
+    (rating,), (source,), _ = predict_ratings(model, baseline, query, live, items)
+    if model is None or source != "model":
+        return [Reason("baseline", float(rating), label=source)]
+    reasons = model.explain_prediction(query, live, item)
+    clipped = float(rating - model.predict(query, live, items)[0])
+    return [*reasons, Reason("baseline", clipped, label="clipped_to_scale")] if clipped else reasons
 
 
 def _last_resort(own_ratings: Floats, baseline: Popular, live: Live) -> tuple[Source, float]:

@@ -6,11 +6,12 @@ from pydantic import BaseModel, ConfigDict, Field
 from typing_extensions import TypedDict
 
 from app.api import routing
-from app.api.routing import CurrentShop
+from app.api.routing import CurrentShop, InQuery
 from app.api.schemas import Deleted
 from app.records import Name
-from app.shop import jobs, models
+from app.shop import jobs, maps, models
 from app.shop.jobs import JobReport
+from app.shop.maps import ItemMap, MapRequest
 from app.shop.models import Algorithm, NamedModel
 
 router = routing.router("Models")
@@ -73,3 +74,9 @@ def train_model(shop: CurrentShop, name: Name, training: Training | None = None)
 def activate_version(shop: CurrentShop, name: Name, activation: Activation) -> NamedModel:
     """Rolls back or forward. Automatic training never undoes a roll-back."""
     return models.activate(shop, name, activation.version)
+
+
+@router.get("/models/{name}/map")
+def map_items(shop: CurrentShop, name: Name, request: InQuery[MapRequest]) -> ItemMap:
+    """The most popular items as points in a plane, where those that the model finds alike lie close."""
+    return maps.item_map(shop, name, request)

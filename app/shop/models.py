@@ -7,6 +7,7 @@ from typing import Any
 from pydantic import BaseModel
 from typing_extensions import TypedDict
 
+from app.algorithms.context import Recipe
 from app.algorithms.table import ALGORITHMS, algorithm_named, parse_params
 from app.errors import ConflictError, InvalidInputError, NotFoundError
 from app.jobs.queue import submit
@@ -61,11 +62,27 @@ def algorithms() -> list[Algorithm]:
         {
             "name": model.name,
             "description": (inspect.getdoc(model) or "").partition("\n")[0],
-            "abilities": sorted(model.abilities),
+            # A map can be drawn from similarities alone.
+            "abilities": sorted(model.abilities | ({"map"} if "similar_items" in model.abilities else set())),
             "params": model.params_type.model_json_schema(),
         }
         for model in map(algorithm_named, ALGORITHMS)
     ]
+
+
+def recipe_for(
+    name: str, last: ModelRow | None, algorithm: str | None, params: dict[str, Any] | None
+) -> Recipe:
+    """What is left out is as last time. A new model that is named after an algorithm uses that one."""
+    algorithm = algorithm or (last.algorithm if last else name if name in ALGORITHMS else None)
+    if algorithm is None:
+        raise InvalidInputError(
+            f"There is no model {name!r} yet, so it needs an algorithm, one of: {', '.join(ALGORITHMS)}.",
+            field="algorithm",
+        )
+    if params is None:
+        params = last.params if last and last.algorithm == algorithm else {}
+    return Recipe(algorithm, parse_params(algorithm, params).model_dump(mode="json", exclude_unset=True))
 
 
 def request_training(
@@ -76,17 +93,9 @@ def request_training(
     params: dict[str, Any] | None = None,
     claimed: bool = False,
 ) -> Job:
-    """What is left out is as last time. A new model that is named after an algorithm uses that one."""
     with shop.database.read() as connection:
         last = models.all_models(connection).get(name)
-    algorithm = algorithm or (last.algorithm if last else name if name in ALGORITHMS else None)
-    if algorithm is None:
-        raise InvalidInputError(
-            f"A new model needs an algorithm, one of: {', '.join(ALGORITHMS)}.", field="algorithm"
-        )
-    if params is None:
-        params = last.params if last and last.algorithm == algorithm else {}
-    params = parse_params(algorithm, params).model_dump(mode="json", exclude_unset=True)
+    algorithm, params = recipe_for(name, last, algorithm, params)
     if name == AUTO and algorithm != AUTO:
         raise InvalidInputError(
             "The model auto keeps its algorithm. Train this under another name.", field="algorithm"
