@@ -60,9 +60,9 @@ class Kind(IntEnum):
 FIRST_CUSTOM_KIND = 16
 
 # One stored event or rating. `basket` is a hash of the basket id, 0 for none; `value` is NaN for none.
+# Not flagged as aligned, though it is: a saved array loses the flag, and numba would take it for another type.
 EVENT = np.dtype(
-    [("time", "i8"), ("basket", "i8"), ("user", "i4"), ("item", "i4"), ("value", "f4"), ("kind", "i4")],
-    align=True,
+    [("time", "i8"), ("basket", "i8"), ("user", "i4"), ("item", "i4"), ("value", "f4"), ("kind", "i4")]
 )
 Events = NDArray[np.void]
 
