@@ -12,6 +12,8 @@ cli = typer.Typer(
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
+    # Plain help, because loading the styled one takes longer than all the rest of the start.
+    rich_markup_mode=None,
 )
 for module in (serving, files, models, evaluation, keys, backups):
     cli.add_typer(module.commands)
