@@ -52,9 +52,11 @@ ROUTERS = [
 
 
 def create_app(settings: Settings | None = None) -> ASGIApp:
+    settings = settings or Settings()
+
     @asynccontextmanager
     async def lifespan(_app: FastAPI) -> AsyncIterator[dict[str, Shop]]:
-        with Shop(settings or Settings()) as shop, shop.serving():
+        with Shop(settings) as shop, shop.serving():
             yield {"shop": shop}
 
     api = Api(
@@ -70,4 +72,5 @@ def create_app(settings: Settings | None = None) -> ASGIApp:
     for router in ROUTERS:
         api.include_router(router)
     api.router.routes += site.routes
-    return observed(Gate(api, [route for router in ROUTERS for route in router.routes]))
+    routes = [route for router in ROUTERS for route in router.routes]
+    return observed(Gate(api, routes, settings))

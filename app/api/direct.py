@@ -7,19 +7,20 @@ from urllib.parse import unquote_plus
 import orjson
 from pydantic import TypeAdapter, ValidationError
 
+from app.api.bodies import LARGEST_BODY_ON_LOOP, parse_json
 from app.api.problems import InvalidRequestError
 from app.api.routing import DirectRoute
-from app.errors import InvalidInputError, TooLargeError
+from app.errors import InvalidInputError
+from app.serving.options import ListOptions
+from app.settings import Settings
+from app.shop import public
 from app.shop.keys import Caller
 from app.shop.shop import Shop
-
-# A larger body takes some milliseconds to check, which the event loop cannot spare.
-LARGEST_BODY_ON_LOOP = 256 * 1024
 
 
 class DirectCall:
     def __init__(self, route: DirectRoute) -> None:
-        self.path, self.role = route.path, route.role
+        self.role, self.is_public = route.role, route.is_public
         self._endpoint, self._has_body = route.endpoint, route.methods != {"GET"}
         self._validate = TypeAdapter(route.request_type).validator.validate_python
         fields = {} if self._has_body else route.request_type.model_fields
@@ -33,16 +34,17 @@ class DirectCall:
         elif query:
             raise InvalidInputError("This route takes no query parameters. Put them in the JSON body.")
         elif len(body) > LARGEST_BODY_ON_LOOP:
-            request = await asyncio.to_thread(self._from_body, body, shop.settings.max_rows)
+            request = await asyncio.to_thread(self._from_body, body, shop.settings)
         else:
-            request = self._from_body(body, shop.settings.max_rows)
-        return orjson.dumps(await self._endpoint(shop, caller, request))
+            request = self._from_body(body, shop.settings)
+        if caller.role != "public" or not isinstance(request, ListOptions):
+            return orjson.dumps(await self._endpoint(shop, caller, request))
+        answer = await self._endpoint(shop, caller, public.narrowed_options(shop, caller, request))
+        public.narrow_answer(caller, answer)
+        return orjson.dumps(answer)
 
-    def _from_body(self, body: bytes, max_rows: int) -> Any:
-        given = parse_json(body)
-        if isinstance(given, list) and len(given) > max_rows:
-            raise TooLargeError(f"A request may have {max_rows:,} rows. Split it, or use POST /v1/imports.")
-        return self._checked(given)
+    def _from_body(self, body: bytes, settings: Settings) -> Any:
+        return self._checked(parse_json(body, settings))
 
     def _checked(self, given: Any) -> Any:
         try:
@@ -67,15 +69,6 @@ class DirectCall:
         except UnicodeDecodeError:
             raise InvalidInputError("The query is not percent-encoded UTF-8.") from None
         return parameters
-
-
-def parse_json(body: bytes) -> Any:
-    try:
-        return orjson.loads(body)
-    except orjson.JSONDecodeError as error:
-        raise InvalidInputError(
-            f"The body is not JSON in UTF-8: {error.msg}, at line {error.lineno}, column {error.colno}."
-        ) from None
 
 
 def _is_sequence(annotation: Any) -> bool:

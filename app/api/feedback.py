@@ -8,7 +8,7 @@ from app.api import routing
 from app.api.routing import CurrentCaller, CurrentShop, InQuery, needs, one_or_many
 from app.api.schemas import Accepted, Deleted
 from app.records import Event, Id, Rating
-from app.shop import feedback
+from app.shop import feedback, public
 from app.shop.feedback import PairPage
 
 direct = routing.router("Events and ratings", direct=True)
@@ -44,11 +44,16 @@ class RatingPage(TypedDict):
     next_cursor: str | None
 
 
-@direct.post("/events", openapi_extra=needs("write"))
+@direct.post("/events", openapi_extra=needs("write", or_public=True))
 async def record_events(
     shop: CurrentShop, caller: CurrentCaller, request: Annotated[list[Event], one_or_many(Event)]
 ) -> Accepted:
-    """Stores one event or a list, all or nothing. A retry is safe given an `event_id` or a `timestamp`."""
+    """Stores one event or a list, all or nothing. A retry is safe given an `event_id` or a `timestamp`.
+
+    A public key may post views, clicks and cart events of known items, for a visitor or a signed customer.
+    """
+    if caller.role == "public":
+        request = public.narrowed_events(shop, caller, request)
     accepted, duplicates = await feedback.record_events(shop, request)
     return {"accepted": accepted, "duplicates": duplicates}
 

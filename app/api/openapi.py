@@ -7,9 +7,19 @@ from pydantic import TypeAdapter
 
 from app.api.problems import Problem
 
+_KEYS: list[dict[str, list[str]]] = [{"bearer": []}, {"header": []}]
+_SIGNATURE = {
+    "name": "signature",
+    "in": "query",
+    "description": "Only with a public key: the shop's signature of `user_id`. A visitor needs none.",
+    "schema": {"type": "string"},
+}
+
 
 class Api(FastAPI):
     def openapi(self) -> dict[str, Any]:
+        if self.openapi_schema:
+            return self.openapi_schema
         document = super().openapi()
         components = document["components"]
         problem = TypeAdapter(Problem).json_schema(ref_template="#/components/schemas/{model}")
@@ -17,6 +27,11 @@ class Api(FastAPI):
         components["securitySchemes"] = {
             "bearer": {"type": "http", "scheme": "bearer"},
             "header": {"type": "apiKey", "in": "header", "name": "X-API-Key"},
+            "public": {"type": "apiKey", "in": "query", "name": "key", "description": "A public key only."},
         }
-        document["security"] = [{"bearer": []}, {"header": []}]
+        document["security"] = _KEYS
+        for operation in (operation for path in document["paths"].values() for operation in path.values()):
+            if operation.pop("x-public", False):
+                operation["security"] = [*_KEYS, {"public": []}]
+                operation.setdefault("parameters", []).append(_SIGNATURE)
         return document

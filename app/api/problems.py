@@ -58,7 +58,9 @@ def _fault(error: Mapping[str, Any]) -> Fault:
 def problem_response(error: NextpickError) -> Response:
     detail = error.detail if error.row is None else f"Row {error.row}: {error.detail}"
     extras = {"row": error.row, "field": error.field, "errors": getattr(error, "faults", None)}
-    return _response(error.status, detail, _HEADERS.get(error.status), extras)
+    wait = getattr(error, "retry_after", None)
+    headers = {"Retry-After": str(wait)} if wait else _HEADERS.get(error.status)
+    return _response(error.status, detail, headers, extras)
 
 
 def _response(

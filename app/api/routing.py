@@ -38,9 +38,12 @@ def one_or_many(row_type: Any) -> BeforeValidator:
     )
 
 
-def needs(role: Role, **openapi: Any) -> dict[str, Any]:
-    """A route's `openapi_extra`, naming the least role that may call it. Without one, that is admin."""
-    return {"x-role": role, **openapi}
+def needs(role: Role, *, or_public: bool = False, **openapi: Any) -> dict[str, Any]:
+    """A route's `openapi_extra`, naming the least role that may call it. Without one, that is admin.
+
+    `or_public` also lets public keys in, for a route that narrows what they may do.
+    """
+    return {"x-role": role, "x-public": or_public or role == "public", **openapi}
 
 
 class GuardedRoute(APIRoute):
@@ -83,6 +86,10 @@ class DirectRoute(GuardedRoute):
     """
 
     endpoint: Callable[[Shop, Caller, Any], Awaitable[Any]]
+
+    @property
+    def is_public(self) -> bool:
+        return bool((self.openapi_extra or {}).get("x-public"))
 
     @property
     def request_type(self) -> Any:
