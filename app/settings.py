@@ -80,6 +80,11 @@ class Settings(BaseSettings):
     )
     max_n: int = Field(1000, ge=1, description="The longest list or page.")
     max_filter_depth: int = Field(16, ge=1, description="How deeply a filter may nest.")
+    max_open_requests: int = Field(
+        2000,
+        ge=1,
+        description="Requests that one process may have under way before more are answered with 503.",
+    )
     max_waiting_rows: int = Field(
         200_000, ge=1, description="Rows that may wait for a commit before writes are answered with 429."
     )

@@ -5,7 +5,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from app.algorithms.kernel import Ints, Longs, atomic_kernel, kernel
-from app.records import EVENT, GUEST, Events, Kind
+from app.records import EVENT, GUEST, UNKNOWN_TIME, Events, Kind
 from app.state.arrays import with_room
 from app.storage.changes import Change
 
@@ -94,6 +94,8 @@ class Histories:
             for pairs, ratings in ((change.removed_events, False), (change.removed_ratings, True))
             if pairs
         ]
+        if change.expired_users:
+            removed.append(self._expire(change.expired_users, change.expired_before))
         if len(change.events):
             self.append(change.events)
         return removed
@@ -139,11 +141,21 @@ class Histories:
         removed = []
         for group in filter(None, [*([pair] for pair in whole), exact]):
             events, rows = self._find(group, ratings=ratings)
-            in_base = rows < len(self.base.events)
-            self.base.events["kind"][rows[in_base]] = REMOVED
-            self._tail.events["kind"][rows[~in_base] - len(self.base.events)] = REMOVED
+            self._strike(rows)
             removed.append(events)
-        return np.concatenate(removed, dtype=EVENT)
+        return np.concatenate(removed)
+
+    def _expire(self, users: list[int], before: int) -> Events:
+        """Ratings and undated events never expire."""
+        events, rows, _ = self._gather(BY_USER, np.array(users, np.int32), with_rows=True)
+        old = (events["time"] < before) & (events["time"] != UNKNOWN_TIME) & (events["kind"] != Kind.RATING)
+        self._strike(rows[old])
+        return np.compress(old, events)
+
+    def _strike(self, rows: Longs) -> None:
+        in_base = rows < len(self.base.events)
+        self.base.events["kind"][rows[in_base]] = REMOVED
+        self._tail.events["kind"][rows[~in_base] - len(self.base.events)] = REMOVED
 
 
 @atomic_kernel
