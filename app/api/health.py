@@ -1,7 +1,12 @@
-"""/healthz and /readyz, which need no key."""
+"""/healthz and /readyz, which need no key, and /metrics."""
 
 from fastapi import APIRouter
+from fastapi.responses import PlainTextResponse
 from typing_extensions import TypedDict
+
+from app.api.problems import documented
+from app.api.routing import CurrentShop, GuardedRoute, needs
+from app.shop.exposition import MEDIA_TYPE, exposition
 
 router = APIRouter(tags=["Operations"])
 
@@ -20,3 +25,18 @@ async def health() -> Health:
 async def readiness() -> Health:
     """Reads can be served. The port opens only once they can, and they need no database after that."""
     return {"status": "ready"}
+
+
+def metrics(shop: CurrentShop) -> PlainTextResponse:
+    """For Prometheus, summed over this server's processes."""
+    return PlainTextResponse(exposition(shop), media_type=MEDIA_TYPE)
+
+
+router.add_api_route(
+    "/metrics",
+    metrics,
+    response_class=PlainTextResponse,
+    responses=documented(401, 403, 422, 429, 503),
+    openapi_extra=needs("read"),
+    route_class_override=GuardedRoute,
+)

@@ -3,13 +3,19 @@
 import os
 import signal
 import sys
+import threading
 from contextlib import nullcontext, suppress
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from app.cli.terminal import open_shop, read_settings, run_job
+
+if TYPE_CHECKING:
+    from starlette.types import ASGIApp
+
+    from app.settings import Settings
 
 commands = typer.Typer()
 
@@ -17,6 +23,8 @@ Host = Annotated[str, typer.Option(help="The address to listen on; 0.0.0.0 for a
 Port = Annotated[int, typer.Option(min=0, max=65535)]
 WORKER_NICENESS = 10
 SHUTDOWN_SECONDS = 10
+# A serving process that is silent for this long is replaced. Loading a large shop takes some of it.
+UNRESPONSIVE_SECONDS = 60
 
 
 @commands.command()
@@ -30,58 +38,74 @@ def serve(
     import uvicorn
 
     from app.jobs.supervisor import supervised_worker
-    from app.logs import LOGGING
-    from app.shop.keys import ADMIN_KEY_FILE, admin_key
-    from app.storage.database import Database
+    from app.shop.keys import ADMIN_KEY_FILE
+    from app.shop.presence import announced
 
     settings = read_settings()
-    # Opened here once, so that a wrong database ends the command with its cause.
-    Database(settings).close()
-    admin_key(settings)
-    key = (
-        "$NEXTPICK_API_KEY" if settings.api_key else f"$(cat {settings.data_dir.resolve() / ADMIN_KEY_FILE})"
-    )
-    print(
-        f'Once it is ready, try: curl -H "Authorization: Bearer {key}" http://{host}:{port}/v1/stats',
-        flush=True,
-    )
+    log_config = _start_logging(settings)
+    key_file = settings.data_dir.resolve() / ADMIN_KEY_FILE
+    key = "$NEXTPICK_API_KEY" if settings.api_key else f"$(cat {key_file})"
     # uvicorn raises the signal again after its shutdown, and the worker must still be stopped.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())
-    with supervised_worker() if jobs else nullcontext():
+    # The announcement comes first, so that a wrong database or secret ends the command with its cause.
+    with announced(settings, port), supervised_worker() if jobs else nullcontext():
+        advice = f'Once it is ready, try: curl -H "Authorization: Bearer {key}" http://{host}:{port}/v1/stats'
+        print(advice, flush=True)
         uvicorn.run(
-            "app.main:create_app",
+            f"{__name__}:application",
             factory=True,
             host=host,
             port=port,
             workers=workers,
             lifespan="on",
-            log_config=LOGGING,
-            # uvicorn's access log prints query strings, which hold customers' ids.
+            log_config=log_config,
+            # uvicorn's access log and its WebSocket log print query strings, which hold ids and keys.
             access_log=False,
+            ws="none",
             proxy_headers=False,
             server_header=False,
             timeout_graceful_shutdown=SHUTDOWN_SECONDS,
+            timeout_worker_healthcheck=UNRESPONSIVE_SECONDS,
         )
+
+
+def application() -> "ASGIApp":
+    """What each serving process runs."""
+    import multiprocessing
+
+    from app.main import create_app
+
+    if parent := multiprocessing.parent_process():
+        _start_logging(read_settings())
+
+        def end_with_parent() -> None:
+            """An orphan would keep the port from the next server."""
+            parent.join()
+            os.kill(os.getpid(), signal.SIGTERM)
+
+        threading.Thread(target=end_with_parent, name="parent", daemon=True).start()
+    return create_app()
 
 
 @commands.command()
 def worker(until_input_ends: Annotated[bool, typer.Option(hidden=True)] = False) -> None:
     """Run jobs (training, imports, upkeep) without serving."""
-    import logging.config
-
+    from app.jobs.rehearsal import rehearse_training
     from app.jobs.worker import Worker, parallel_map
-    from app.logs import LOGGING
+    from app.shop.presence import announced
     from app.state.replica import Replica
 
     os.nice(WORKER_NICENESS)
-    logging.config.dictConfig(LOGGING)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     settings = read_settings()
+    _start_logging(settings)
     with (
         suppress(KeyboardInterrupt),
+        nullcontext() if until_input_ends else announced(settings, None),
         parallel_map(settings) as parallel,
-        Worker(Replica(settings), parallel).working(),
+        Worker(replica := Replica(settings), parallel).working(),
     ):
+        threading.Thread(target=rehearse_training, args=(replica,), name="rehearsal", daemon=True).start()
         sys.stdin.read() if until_input_ends else signal.pause()
     # A kernel cannot be interrupted, and its job is already back in the queue.
     os._exit(0)
@@ -130,3 +154,11 @@ def demo(
             )
     if serving:
         serve(host, port)
+
+
+def _start_logging(settings: "Settings") -> dict[str, Any]:
+    from app import logs
+    from app.storage.database import passwords
+
+    hidden = [secret.get_secret_value() for secret in (settings.api_key, settings.secret) if secret]
+    return logs.configure(as_json=settings.log_format == "json", hidden=[*hidden, *passwords(settings)])

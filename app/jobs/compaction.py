@@ -1,6 +1,6 @@
 """The job that folds the change log into a new snapshot of live state."""
 
-from app.jobs.run import Run
+from app.jobs.run import Result, Run
 from app.state.replica import SNAPSHOT_TOPIC, Replica
 from app.state.snapshots import capture
 from app.storage import changes
@@ -17,11 +17,14 @@ def is_due(replica: Replica, head: Head, *, importing: bool = False) -> bool:
     return backlog >= (max(100 * least, base) if importing else max(least, base // BASE_TO_TAIL))
 
 
-def compact(run: Run) -> None:
-    replica = run.replica
+def compact(run: Run) -> Result:
+    return {"revision": renew_snapshot(run.replica)}
+
+
+def renew_snapshot(replica: Replica) -> int:
+    """Returns the revision that it holds."""
     with replica.lock:
         snapshot = capture(replica.catch_up())
-    run.progress(0.6)
     name, revision = replica.artefacts.save("snapshot", *snapshot), snapshot.revision
     del snapshot
     with replica.write() as draft:
@@ -30,6 +33,6 @@ def compact(run: Run) -> None:
         if is_newest:
             changes.point_to_snapshot(draft.connection, name, revision)
             draft.change.topics.append(SNAPSHOT_TOPIC)
-        run.succeed(draft.connection, {"revision": revision})
     if obsolete := head.snapshot if is_newest else name:
         replica.artefacts.delete(obsolete)
+    return revision

@@ -6,11 +6,13 @@ from contextlib import suppress
 from importlib import import_module
 
 from app.errors import JobCancelledError, NextpickError
+from app.jobs.cluster import DaskMap
 from app.jobs.leftovers import clear_job
 from app.jobs.run import Result, Run
 from app.jobs.ticker import ticking
 from app.records import now
 from app.storage import jobs
+from app.storage.database import OutageError
 from app.storage.jobs import OPEN, Job
 
 log = logging.getLogger(__name__)
@@ -22,6 +24,7 @@ KINDS = {
     "evaluate": ("learning", "evaluation", "evaluate"),
     "import": ("files", "importing", "import_file"),
     "compact": ("upkeep", "compaction", "compact"),
+    "purge": ("upkeep", "purge", "purge"),
 }
 MOST_ATTEMPTS = 10
 RENEW_SECONDS = 0.3
@@ -35,7 +38,7 @@ def execute(run: Run) -> Job:
             if (result := _attempt(run)) is not None:
                 with database.write() as connection:
                     run.succeed(connection, result)
-        except JobCancelledError:
+        except (JobCancelledError, OutageError):
             raise
         except Exception as error:
             with database.write() as connection:
@@ -50,10 +53,13 @@ def execute(run: Run) -> Job:
 def _attempt(run: Run) -> Result | None:
     if run.job.attempt > MOST_ATTEMPTS:
         raise NextpickError(
-            f"The worker died {MOST_ATTEMPTS} times during this job. It may be short of memory."
+            f"This job was cut off {MOST_ATTEMPTS} times. The worker may be short of memory, or of a database."
         )
-    _, module, function = KINDS[run.job.kind]
+    lane, module, function = KINDS[run.job.kind]
     work: Callable[[Run], Result | None] = getattr(import_module(f"app.jobs.{module}"), function)
+    if lane == "learning" and (scheduler := run.replica.settings.dask_scheduler):
+        with DaskMap(scheduler, lambda: run.progress(0)) as run.map:
+            return work(run)
     return work(run)
 
 

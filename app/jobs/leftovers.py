@@ -7,12 +7,12 @@ from app.records import SECOND, now
 from app.settings import Settings
 from app.state.replica import Replica
 from app.storage import changes, jobs, models
+from app.storage.artefacts import GRACE
 from app.storage.jobs import Job
 
 UPLOAD_FILE = "source"
-# Long enough for every follower to have read a change, and for any upload or artefact to have found its row.
+# Long enough for every follower to have read a change.
 CHANGE_GRACE = 60 * SECOND
-ARTEFACT_GRACE = 6 * 3600 * SECOND
 FINISHED_JOBS_KEPT = 200
 
 
@@ -26,11 +26,11 @@ def clear_job(replica: Replica, job: Job) -> None:
         replica.artefacts.delete(upload)
 
 
-def sweep(replica: Replica) -> None:
+def sweep(replica: Replica, *, changes_through: int = 0) -> None:
     trimmed = 1
     while trimmed:
         with replica.database.write() as connection:
-            trimmed = changes.trim(connection, older_than=now() - CHANGE_GRACE)
+            trimmed = changes.trim(connection, older_than=now() - CHANGE_GRACE, through=changes_through)
     with replica.database.write() as connection:
         jobs.trim(connection, keep=FINISHED_JOBS_KEPT)
     # Listed before the jobs are read, so that the spool of a job made in between is not among them.
@@ -42,7 +42,7 @@ def sweep(replica: Replica) -> None:
             changes.head(connection).snapshot or "",
             *(job.request.get("upload", "") for job in unfinished),
         }
-    replica.artefacts.sweep(in_use, older_than=now() - ARTEFACT_GRACE)
+    replica.artefacts.sweep(in_use, older_than=now() - GRACE)
     for spool in spools:
         if spool.name not in {job.job_id for job in unfinished}:
             shutil.rmtree(spool, ignore_errors=True)

@@ -1,4 +1,4 @@
-"""Deciding when to train and when to compact without being asked."""
+"""Deciding when to train, to compact and to purge without being asked."""
 
 import time
 from collections.abc import Callable
@@ -8,6 +8,7 @@ from app.jobs import compaction
 from app.jobs.queue import submit
 from app.records import SECOND, now
 from app.serving.registry import AUTO, load_model
+from app.state import erasures
 from app.state.replica import Replica
 from app.storage import changes, jobs, models
 from app.storage.artefacts import UnreadableError
@@ -21,8 +22,10 @@ LARGE_GROWTH = 1.2
 PAUSE_AFTER_FAILURE = 60 * SECOND
 # A compaction is followed by a rest of this many times its length.
 COMPACTION_REST = 5
-# However few the changes, they reach a snapshot after this long, which lets erased data leave the log.
+# However few the changes, they reach a snapshot after this long, and can then leave the log.
 STALE_SNAPSHOT = 600 * SECOND
+# A purge holds up writes, so erasures wait to share one: it rests this many times its length, within limits.
+PURGE_REST, SHORTEST_PURGE_WAIT, LONGEST_PURGE_REST = 1000, 60 * SECOND, 12 * 3600 * SECOND
 
 Request = dict[str, Any]
 
@@ -39,6 +42,7 @@ class Schedule:
             self._revision, self._changed_at = revision, time.monotonic()
             self._waiting_since = self._waiting_since or self._changed_at
         self._submit_if("compact", self._compaction)
+        self._submit_if("purge", _purge)
         if self._replica.settings.auto_train and self._submit_if("train", self._training):
             self._waiting_since = 0.0
 
@@ -105,6 +109,20 @@ class Schedule:
         is_stale = has_news and now() > last_at + STALE_SNAPSHOT
         is_due = compaction.is_due(self._replica, head, importing=_is_importing(unfinished))
         return {} if is_lost or is_stale or is_due else None
+
+
+def _purge(connection: Connection, unfinished: list[Job]) -> Request | None:
+    pending = erasures.pending(connection)
+    if not pending or now() < pending.since + SHORTEST_PURGE_WAIT:
+        return None
+    if any(job.kind == "purge" for job in unfinished) or erasures.awaits_imports(connection):
+        return None
+    if last := jobs.latest_finished(connection, "purge"):
+        ended, factor = last.finished_at or 0, PURGE_REST if last.status == "succeeded" else COMPACTION_REST
+        rest = min(factor * (ended - (last.started_at or ended)), LONGEST_PURGE_REST)
+        if _has_just_failed(last) or now() < ended + rest:
+            return None
+    return {}
 
 
 def _is_importing(unfinished: list[Job]) -> bool:

@@ -22,10 +22,13 @@ def ticking(chore: Callable[[], object], seconds: float, name: str) -> Iterator[
         while not stopped.wait(max(seconds, PAUSE_AFTER_FAULT) if fault else seconds):
             try:
                 chore()
+                if fault:
+                    log.info("%s: working again.", name)
                 fault = None
             except Exception as error:
                 if type(error) is not fault:
-                    log.error("%s: %s", name, error, exc_info=not isinstance(error, UnavailableError))
+                    is_outage = isinstance(error, UnavailableError)
+                    log.error("%s: %s", name, str(error) if is_outage else error, exc_info=not is_outage)
                 fault = type(error)
 
     thread = threading.Thread(target=repeat, name=name, daemon=True)

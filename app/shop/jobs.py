@@ -113,6 +113,12 @@ def compact_here_if_due(shop: Shop) -> None:
     shop.replica.adopt_snapshot()
 
 
+def claim_purge(shop: Shop) -> Job:
+    """A job for the caller to run."""
+    with shop.replica.write() as draft:
+        return submit(draft, shop.settings, "purge", {}, claimed=True)
+
+
 def _existing(connection: Connection, job_id: str) -> Job:
     job = jobs.get(connection, job_id)
     if job is None:

@@ -8,7 +8,7 @@ import numpy as np
 import orjson
 
 from app.records import Item, Kind
-from app.state import rows
+from app.state import erasures, rows
 from app.state.catalogue import Document
 from app.state.config import Config
 from app.state.recording import Receipt, number, store_events, store_ratings
@@ -73,7 +73,10 @@ def erase(draft: Draft, user: int) -> None:
     """Removes a customer's events, ratings and id, and the ids of the visitors who became them."""
     for ratings in (False, True):
         remove(draft, user, None, ratings=ratings)
-    draft.change.erased_users.extend([*draft.state.customers.aliases(user), user])
+    customers = draft.state.customers
+    erased = [*customers.aliases(user), user]
+    draft.change.erased_users.extend(erased)
+    erasures.note(draft, [customers.ids[each] for each in erased])
 
 
 def merge(draft: Draft, targets: Mapping[int, int]) -> None:

@@ -38,8 +38,10 @@ class Replica:
         self.database = Database(settings)
         self.artefacts = Artefacts(settings, self.database.identity)
         self._commits = CommitCounter(settings.data_dir / "commits")
-        # Held while the state changes. Readers do without it, unless they need one unmoving revision.
-        self.lock = threading.RLock()
+        # Two locks, so that a write which waits for the database holds up no read that must catch up.
+        self._writing, self._changing = threading.RLock(), threading.RLock()
+        # When the state was last known to hold every commit, on the monotonic clock.
+        self.current_at = time.monotonic()
         # How often each topic was announced since this process began to follow.
         self._announcements: defaultdict[str, int] = defaultdict(int)
         self._reloads = 0
@@ -48,6 +50,13 @@ class Replica:
         with self.database.read() as connection:
             self.state = self._load(connection)
             self._follow(connection)
+
+    @property
+    @contextmanager
+    def lock(self) -> Iterator[None]:
+        """Keeps the state at one revision. Other readers need no lock."""
+        with self._writing, self._changing:
+            yield
 
     @property
     def is_behind(self) -> bool:
@@ -59,25 +68,26 @@ class Replica:
         return self._announcements[topic] + self._reloads
 
     def catch_up(self) -> LiveState:
-        with self.lock:
-            commits = self._commits.read()
+        with self._changing:
+            commits, started = self._commits.read(), time.monotonic()
             try:
                 with self.database.read() as connection:
                     self._follow(connection)
+                self.current_at = started
             finally:
                 # Also in an outage, or every read would wait for the database. Polling makes it up later.
                 self._commits.seen = commits
             return self.state
 
     def catch_up_with_host(self) -> None:
-        with self.lock:
+        with self._changing:
             if self.is_behind:
                 self.catch_up()
 
     @contextmanager
     def write(self) -> Iterator[Draft]:
         """One durable, logged commit, which every process on this host sees as soon as the block ends."""
-        with self.lock:
+        with self._writing:
             self.catch_up_with_host()  # Most of the way, before other writers have to wait.
             with self.database.write() as connection:
                 change = changes.begin(connection)
@@ -86,8 +96,10 @@ class Replica:
                 yield Draft(connection, self.state, change)
                 numbering.save(connection, change)
                 changes.append(connection, change)
-            self._apply(change)
-            self._commits.advance()
+            with self._changing:
+                if self.state.revision < change.revision:  # Unless the follower was quicker.
+                    self._apply(change)
+                self._commits.advance()
 
     def adopt_snapshot(self) -> None:
         """Moves onto a newer snapshot, if one was announced, which frees the tail."""
@@ -97,7 +109,7 @@ class Replica:
         with self.database.read() as connection:
             name = changes.head(connection).snapshot
         if name and name != self.state.snapshot and (snapshot := self._snapshot(name)):
-            with self.lock, self.database.read() as connection:
+            with self._changing, self.database.read() as connection:
                 self._follow(connection)
                 self._rebase(connection, name, snapshot)
         self._snapshot_checked = edition

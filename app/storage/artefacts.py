@@ -1,6 +1,7 @@
 """The model store: immutable, checksummed folders of arrays and JSON, and files that wait for a job."""
 
 import hashlib
+import mmap
 import os
 import secrets
 import shutil
@@ -14,14 +15,20 @@ import numpy as np
 import orjson
 import xxhash
 from fsspec.implementations.local import LocalFileSystem
+from numpy.typing import NDArray
 
 from app.algorithms.packing import Arrays
-from app.errors import UnavailableError
-from app.records import now
+from app.errors import InvalidInputError, UnavailableError
+from app.records import SECOND, now
 from app.settings import Settings
 
 FORMAT = 1
 MANIFEST = "manifest.json"
+MARK = "mark"
+# Smaller arrays are copied into memory, where no later damage to their files can reach a request.
+LARGEST_COPIED_BYTES = 4 << 20
+# Long enough for any upload or artefact to have found its row.
+GRACE = 6 * 3600 * SECOND
 
 
 class UnreadableError(UnavailableError):
@@ -36,7 +43,12 @@ class Artefacts:
 
     def __init__(self, settings: Settings, identity: str) -> None:
         self._identity = identity
-        self._store, root = fsspec.url_to_fs(settings.model_store or str(settings.data_dir / "store"))
+        try:
+            self._store, root = fsspec.url_to_fs(settings.model_store or str(settings.data_dir / "store"))
+        except (ImportError, ValueError):
+            raise InvalidInputError(
+                "NEXTPICK_MODEL_STORE must be a folder, or an fsspec URL whose package (such as s3fs) is installed."
+            ) from None
         self._root = f"{root}/{identity}"
         self._is_remote = not isinstance(self._store, LocalFileSystem)
         self._local = settings.data_dir / "store" / identity if self._is_remote else Path(self._root)
@@ -56,7 +68,8 @@ class Artefacts:
             shutil.rmtree(folder, ignore_errors=True)
             if isinstance(error, OSError):
                 raise UnavailableError(
-                    f"The model store cannot be written: {error.strerror or error}."
+                    f"The model store cannot be written: {error.strerror or error}. "
+                    "Check that it has room and may be written."
                 ) from None
             raise
 
@@ -92,8 +105,7 @@ class Artefacts:
             arrays = {}
             for key, checksum in manifest["arrays"].items():
                 _verify(folder / f"{key}.npy", checksum)
-                # Copy-on-write, because kernels would compile again for read-only arrays.
-                arrays[key] = np.asarray(np.load(folder / f"{key}.npy", mmap_mode="c", allow_pickle=False))
+                arrays[key] = _array(folder / f"{key}.npy")
         except (OSError, ValueError) as error:
             if self._is_remote:
                 shutil.rmtree(self._local / name, ignore_errors=True)
@@ -107,13 +119,54 @@ class Artefacts:
             with suppress(FileNotFoundError):
                 self._store.rm(f"{self._root}/{name}", recursive=True)
 
-    def sweep(self, keep: set[str], *, older_than: int) -> None:
+    def delete_all(self) -> None:
+        self.delete("")
+
+    def sweep(self, keep: set[str], *, older_than: int, kind: str = "*") -> None:
         """Deletes what a crash left behind, and this host's copies of what was deleted elsewhere."""
-        names = {path.name for path in self._local.glob("*-*-*")}
-        names.update(Path(path).name for path in self._store.glob(f"{self._root}/*-*-*"))
-        for name in names - keep:
-            if int(name.split("-")[1]) < older_than:
+        for name in (self._copies(kind) | self._stored(kind)) - keep:
+            if created_at(name) < older_than:
                 self.delete(name)
+
+    def drop_stale_copies(self) -> None:
+        """For a host with no worker to sweep: its copies of a remote store may hold erased customers."""
+        for name in self._copies("*") - self._stored("*") if self._is_remote else ():
+            if created_at(name) < now() - GRACE:
+                shutil.rmtree(self._local / name, ignore_errors=True)
+
+    def mark(self) -> str:
+        """A word kept in the store, by which replicas tell whether they share it, whatever its path."""
+        path = f"{self._root}/{MARK}"
+        try:
+            if not self._store.exists(path):
+                self._store.makedirs(self._root, exist_ok=True)
+                self._store.pipe_file(path, secrets.token_hex(8).encode())
+            return str(self._store.cat_file(path).decode(errors="replace"))
+        except OSError as error:
+            raise UnavailableError(f"The model store cannot be used: {error.strerror or error}.") from None
+
+    def _copies(self, kind: str) -> set[str]:
+        return {path.name for path in self._local.glob(f"{kind}-*-*")}
+
+    def _stored(self, kind: str) -> set[str]:
+        self._store.invalidate_cache()
+        return {Path(path).name for path in self._store.glob(f"{self._root}/{kind}-*-*")}
+
+
+def created_at(name: str) -> int:
+    return int(name.split("-")[1])
+
+
+def _array(path: Path) -> NDArray[Any]:
+    # Copy-on-write, because kernels would compile again for read-only arrays.
+    mapped = np.asarray(np.load(path, mmap_mode="c", allow_pickle=False))
+    if not 0 < mapped.nbytes <= LARGEST_COPIED_BYTES:
+        return mapped
+    # Whole pages keep the file's alignment, and go back to the system with the model.
+    pages = mmap.mmap(-1, mapped.nbytes, flags=mmap.MAP_PRIVATE)
+    copied: NDArray[Any] = np.ndarray(mapped.shape, mapped.dtype, pages, strides=mapped.strides)
+    copied[...] = mapped
+    return copied
 
 
 def _checksum(path: Path) -> str:

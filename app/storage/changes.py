@@ -31,6 +31,9 @@ class Change:
     # (user, item) pairs whose events, or whose ratings, are gone. None stands for all, on one side.
     removed_events: list[tuple[int | None, int | None]] = field(default_factory=list)
     removed_ratings: list[tuple[int | None, int | None]] = field(default_factory=list)
+    # These users' dated events before that time are gone. Their ratings stay.
+    expired_users: list[int] = field(default_factory=list)
+    expired_before: int = 0
     erased_users: list[int] = field(default_factory=list)
     merged_users: list[tuple[int, int]] = field(default_factory=list)
     events: Events = field(default_factory=lambda: np.empty(0, EVENT))
@@ -73,6 +76,11 @@ def begin(connection: Connection) -> Change:
     return Change(connection.exec_driver_sql(_NEXT_REVISION).scalar_one())
 
 
+def hold_writers(connection: Connection) -> None:
+    """Like `begin`, for a write that is not logged."""
+    connection.execute(select(shop.c.revision).with_for_update())
+
+
 def append(connection: Connection, change: Change) -> None:
     parts = orjson.dumps({name: part for name in _JSON_PARTS if (part := getattr(change, name))})
     row = {
@@ -103,9 +111,10 @@ def point_to_snapshot(connection: Connection, name: str, revision: int) -> None:
     connection.execute(update(shop).values(snapshot=name, snapshot_revision=revision))
 
 
-def trim(connection: Connection, *, older_than: int) -> int:
+def trim(connection: Connection, *, older_than: int, through: int = 0) -> int:
     """Drops a short transaction's worth of the changes that the snapshot holds, and returns how many.
 
+    They are older than a time, or no later than the revision `through`.
     The change that announced the snapshot stays, so a follower always sees the gap.
     """
     size = func.length(changes.c.parts) + func.length(changes.c.events)
@@ -115,7 +124,7 @@ def trim(connection: Connection, *, older_than: int) -> int:
     )
     last = total = 0
     for revision, time, length in connection.execute(oldest).all():
-        if time >= older_than or total > TRIM_BYTES:
+        if (time >= older_than and revision > through) or total > TRIM_BYTES:
             break
         last, total = revision, total + length
     return connection.execute(delete(changes).where(changes.c.revision <= last)).rowcount

@@ -15,12 +15,17 @@ from app.storage import tables
 from app.storage.host import Turns
 from app.storage.schema import migrate
 
-__all__ = ["Connection", "Database"]
+__all__ = ["Connection", "Database", "OutageError", "passwords"]
 
 PATIENCE_SECONDS = 10
+LOCK_SECONDS = 30
 _URL_CURE = (
     "NEXTPICK_DATABASE_URL must look like postgresql://user:password@host/name or sqlite:////path/file.db."
 )
+
+
+class OutageError(UnavailableError):
+    """The database is away or busy. Unlike a full disk, that mends by itself."""
 
 
 class Database:
@@ -54,6 +59,15 @@ class Database:
                 connection.exec_driver_sql("BEGIN IMMEDIATE")
             yield connection
 
+    @contextmanager
+    def maintenance(self) -> Iterator[Connection]:
+        """Outside any transaction, on a connection that is closed afterwards, whatever was set on it."""
+        with _outages(), self.engine.connect() as connection:
+            try:
+                yield connection.execution_options(isolation_level="AUTOCOMMIT")
+            finally:
+                connection.invalidate()
+
     def turn(self) -> AbstractContextManager[None]:
         return self._turns.turn() if self._turns else nullcontext()
 
@@ -63,17 +77,33 @@ class Database:
             self._turns.close()
 
 
+def passwords(settings: Settings) -> list[str]:
+    """What no log may show of the database's URL."""
+    url = _url(settings)
+    return [str(password) for password in (url.password, url.query.get("password")) if password]
+
+
 @contextmanager
 def _outages() -> Iterator[None]:
     try:
         yield
     except exc.TimeoutError:
-        raise UnavailableError("Every database connection is busy. Try again shortly.") from None
+        raise OutageError("Every database connection is busy. Try again shortly.") from None
     except exc.DBAPIError as error:
         if not (isinstance(error, exc.OperationalError) or error.connection_invalidated):
             raise
         cause = str(error.orig).partition("\n")[0]
-        raise UnavailableError(f"The database cannot be used just now: {cause}") from None
+        if _is_disk_fault(error.orig):
+            raise UnavailableError(
+                f"The database cannot write to its disk ({cause}). Nothing was stored: make room, and try again."
+            ) from None
+        raise OutageError(f"The database cannot be used just now: {cause}") from None
+
+
+def _is_disk_fault(error: BaseException | None) -> bool:
+    if isinstance(error, sqlite3.Error):
+        return error.sqlite_errorcode & 0xFF in {sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR}
+    return getattr(error, "sqlstate", None) in {"53100", "58030"}
 
 
 def _url(settings: Settings) -> URL:
@@ -84,6 +114,9 @@ def _url(settings: Settings) -> URL:
     except (exc.ArgumentError, ValueError):
         raise InvalidInputError(_URL_CURE) from None
     if url.get_backend_name() in {"postgres", "postgresql"}:
+        # The rest of such a password would be taken for the host, and be printed with the next error.
+        if "@" in f"{url.host}{url.database}":
+            raise InvalidInputError("In NEXTPICK_DATABASE_URL, write each @ of the password as %40.")
         return url.set(drivername="postgresql+psycopg")
     if url.get_backend_name() != "sqlite" or url.database in {None, "", ":memory:"}:
         raise InvalidInputError(_URL_CURE)
@@ -127,4 +160,17 @@ def _sqlite_engine(url: URL) -> Engine:
 def _postgresql_engine(url: URL) -> Engine:
     # A silent network must end in an error, not in a write that waits for ever.
     limits = {"connect_timeout": 3, "tcp_user_timeout": PATIENCE_SECONDS * 1000, "keepalives_idle": 5}
-    return _engine(url, connect_args={name: limit for name, limit in limits.items() if name not in url.query})
+    engine = _engine(
+        url, connect_args={name: limit for name, limit in limits.items() if name not in url.query}
+    )
+
+    @event.listens_for(engine, "connect")
+    def configure(connection: Any, _record: object) -> None:
+        # Writers share one row, which a replica that vanished must not keep from the others.
+        connection.execute(
+            f"SET lock_timeout = '{LOCK_SECONDS}s'; SET tcp_keepalives_idle = 5; "
+            "SET tcp_keepalives_interval = 2; SET tcp_keepalives_count = 3"
+        )
+        connection.commit()
+
+    return engine

@@ -57,6 +57,10 @@ def newest(
     return _select(connection, *wanted, *([jobs.c.job_id < before] if before else []), limit=limit)
 
 
+def latest_finished(connection: Connection, kind: str) -> Job | None:
+    return next(iter(_select(connection, jobs.c.kind == kind, jobs.c.status.not_in(OPEN), limit=1)), None)
+
+
 def claim(connection: Connection, job: Job, lease_until: int) -> Job | None:
     """Starts the next attempt, unless someone else has, or the last one has renewed its lease."""
     row = connection.execute(
@@ -85,6 +89,17 @@ def trim(connection: Connection, *, keep: int) -> None:
         connection.execute(
             delete(jobs).where(jobs.c.job_id.in_(finished.order_by(jobs.c.job_id.desc()).offset(keep)))
         )
+
+
+def forget_quotations(connection: Connection) -> None:
+    """Drops what finished imports say about bad rows, which may quote a customer's data."""
+    for job in _select(connection, jobs.c.kind == "import", jobs.c.status.not_in(OPEN)):
+        error = job.error and "The import failed. The cause was dropped when a customer was erased."
+        result = job.result | {"bad_rows": []} if job.result and job.result.get("bad_rows") else job.result
+        if (error, result) != (job.error, job.result):
+            connection.execute(
+                update(jobs).where(jobs.c.job_id == job.job_id).values(error=error, result=result)
+            )
 
 
 def _attempt(job: Job, statuses: Collection[str]) -> list[ColumnElement[bool]]:

@@ -1,14 +1,17 @@
 """Brings a database to this release's schema."""
 
+import pkgutil
+from importlib import import_module
 from pathlib import Path
 
 from alembic import command
 from alembic.config import Config
 from alembic.runtime.migration import MigrationContext
 from alembic.script import ScriptDirectory
-from sqlalchemy import Connection, func, select
+from sqlalchemy import Connection, Table, func, select
 
 from app.errors import ConflictError
+from app.storage.tables import metadata
 
 _PACKAGE = Path(__file__).parents[1]
 # The wheel carries the folder inside the package; a checkout has it beside.
@@ -18,16 +21,47 @@ _ADVISORY_LOCK = int.from_bytes(b"nextpick")
 
 def migrate(connection: Connection) -> None:
     """Runs in one transaction, and in one process at a time."""
+    config = _exclusive_config(connection)
+    current = current_schema(connection)
+    if current != _newest_schema(config, current, "The database"):
+        command.upgrade(config, "head")
+
+
+def start_over(connection: Connection, schema: str) -> None:
+    """Replaces every table with an empty one, as that schema had it."""
+    config = _exclusive_config(connection)
+    _newest_schema(config, schema, "The backup")
+    metadata.drop_all(connection, all_tables())
+    connection.exec_driver_sql("DROP TABLE alembic_version")
+    command.upgrade(config, schema)
+
+
+def current_schema(connection: Connection) -> str | None:
+    return MigrationContext.configure(connection).get_current_revision()
+
+
+def all_tables() -> list[Table]:
+    """Whichever module of this package declares them."""
+    for module in pkgutil.iter_modules([str(Path(__file__).parent)]):
+        import_module(f"{__package__}.{module.name}")
+    return metadata.sorted_tables
+
+
+def _exclusive_config(connection: Connection) -> Config:
     if connection.dialect.name == "postgresql":
+        connection.exec_driver_sql("SET LOCAL lock_timeout = 0")
         connection.execute(select(func.pg_advisory_xact_lock(_ADVISORY_LOCK)))
     config = Config(attributes={"connection": connection})
     config.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))
+    return config
+
+
+def _newest_schema(config: Config, found: str | None, holder: str) -> str:
+    """Refuses a schema that this release does not know."""
     known = [script.revision for script in ScriptDirectory.from_config(config).walk_revisions()]
-    current = MigrationContext.configure(connection).get_current_revision()
-    if current is not None and current not in known:
+    if found is not None and found not in known:
         raise ConflictError(
-            f"The database has schema {current}, from a newer release than this one (schema {known[0]}). "
+            f"{holder} has schema {found}, from a newer release than this one (schema {known[0]}). "
             "It was left untouched: upgrade nextpick."
         )
-    if current != known[0]:
-        command.upgrade(config, "head")
+    return known[0]
