@@ -25,6 +25,7 @@ def import_file(
     file_format: Annotated[str | None, typer.Option("--format", help="If its ending does not tell.")] = None,
     header: Annotated[bool | None, typer.Option(help="Whether there is a row of column names.")] = None,
     delimiter: Annotated[str | None, typer.Option(help="The character between columns.")] = None,
+    quotes: Annotated[bool, typer.Option(help="Whether double quotes enclose cells.")] = True,
     encoding: Annotated[str | None, typer.Option(help="Such as utf-8 or cp1252.")] = None,
     sheet: Annotated[str | None, typer.Option(help="A workbook's sheet, by name or number.")] = None,
     day_first: Annotated[
@@ -55,6 +56,7 @@ def import_file(
         format=file_format,
         header=header,
         delimiter=delimiter,
+        quotes=quotes,
         encoding=encoding,
         sheet=sheet,
         day_first=day_first,

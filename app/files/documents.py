@@ -4,13 +4,14 @@ import json
 import re
 from collections.abc import Iterator
 from functools import partial
-from pathlib import Path
 from typing import Any, TextIO
 
 import orjson
+import polars as pl
 
 from app.errors import InvalidInputError
-from app.files.table import CHUNK_BYTES, CHUNK_ROWS, MOST_COLUMNS, Chunk, Table, frame_of
+from app.files.table import CHUNK_BYTES, MOST_COLUMNS, Chunk, Table, chunk_rows
+from app.files.text import TextFile
 
 BLOCK = 1 << 20
 # An object whose first list holds objects, with only plain values or flat objects before it.
@@ -21,8 +22,8 @@ GAP = re.compile(r"[\s,]*")
 Parsed = tuple[int, int, dict[str, Any] | str]
 
 
-def open_documents(path: Path, encoding: str) -> Table:
-    with path.open(encoding="utf-8-sig") as file:
+def open_documents(text: TextFile) -> Table:
+    with text.open(newline=None) as file:
         start = file.read(BLOCK)
     first, _, rest = start.lstrip().partition("\n")
     second = rest.lstrip().partition("\n")[0]
@@ -33,7 +34,7 @@ def open_documents(path: Path, encoding: str) -> Table:
     parse = _parse_lines if by_line else _parse_stream
 
     def records() -> Iterator[Parsed]:
-        with path.open(encoding="utf-8-sig") as file:
+        with text.open(newline=None) as file:
             yield from parse(file)
 
     # A key may first appear in the last record.
@@ -50,27 +51,36 @@ def open_documents(path: Path, encoding: str) -> Table:
         raise InvalidInputError(f"{stray[2] or 'the record is empty'}.", row=stray[0])
 
     def chunks() -> Iterator[Chunk]:
-        size, done, held = path.stat().st_size, 0, 0
-        rows: list[list[str | None]] = []
-        lines: list[int] = []
-        faults: list[str | None] = []
-        for line, length, record in records():
-            if isinstance(record, dict):
-                rows.append([cell_text(record.get(key)) for key in headers])
-                faults.append(None)
-            else:
-                rows.append([None] * len(headers))
-                faults.append(record)
-            lines.append(line)
-            held += length + len(headers)
-            done += length
-            if len(rows) == CHUNK_ROWS or held > CHUNK_BYTES:
-                yield frame_of(rows, lines, faults, len(headers)), done / size
-                rows, lines, faults, held = [], [], [], 0
-        if rows:
-            yield frame_of(rows, lines, faults, len(headers)), 1.0
+        size, done, held = text.path.stat().st_size, 0, 0
+        batch: list[Parsed] = []
+        most_rows = chunk_rows(len(headers))
+        for parsed in records():
+            batch.append(parsed)
+            held += parsed[1]
+            if len(batch) == most_rows or held > CHUNK_BYTES:
+                yield _frame(batch, headers), (done := done + held) / size
+                batch, held = [], 0
+        if batch:
+            yield _frame(batch, headers), 1.0
 
-    return Table("jsonl" if by_line else "json", headers, chunks, encoding=encoding)
+    return Table("jsonl" if by_line else "json", headers, chunks, encoding=text.encoding)
+
+
+def _frame(batch: list[Parsed], headers: list[str]) -> pl.DataFrame:
+    lines, _, found = zip(*batch, strict=True)
+    records = [{} if isinstance(record, str) else record for record in found]
+    return pl.DataFrame(
+        [
+            *(_cells(str(n), [record.get(key) for record in records]) for n, key in enumerate(headers)),
+            pl.Series("line", lines, pl.Int64),
+            pl.Series("fault", [record if isinstance(record, str) else None for record in found], pl.String),
+        ]
+    )
+
+
+def _cells(name: str, values: list[Any]) -> pl.Series:
+    is_text = set(map(type, values)) <= {str, type(None)}
+    return pl.Series(name, values if is_text else list(map(cell_text, values)), pl.String)
 
 
 def _is_whole_line(line: str) -> bool:
@@ -81,9 +91,11 @@ def cell_text(value: Any) -> str | None:
     """Lists and objects stay JSON. A whole number is its digits, even where it was written 17850.0."""
     if value is None or isinstance(value, str):
         return value
+    if type(value) is int:
+        return str(value)
     if isinstance(value, float) and value.is_integer() and 0 < abs(value) < 2**53:
         return str(int(value))
-    return str(value) if type(value) in (int, float) else json.dumps(value, ensure_ascii=False, default=str)
+    return str(value) if isinstance(value, float) else json.dumps(value, ensure_ascii=False, default=str)
 
 
 def _checked(value: Any, text: str) -> dict[str, Any] | str:
@@ -104,8 +116,9 @@ def _parse_lines(file: TextIO) -> Iterator[Parsed]:
         try:
             value = orjson.loads(text)
             # orjson would round an id of more than 64 bits, and refuses the NaN that Python writes.
-            if isinstance(value, dict) and not any(
-                type(v) is float and abs(v) > 9e18 for v in value.values()
+            if isinstance(value, dict) and not (
+                float in map(type, value.values())
+                and any(type(v) is float and abs(v) > 9e18 for v in value.values())
             ):
                 yield line, len(text), value
                 continue

@@ -1,7 +1,7 @@
-"""File formats by their endings."""
+"""What can be told of a file without opening it."""
 
 from collections.abc import Mapping
-from pathlib import PurePath
+from pathlib import Path, PurePath
 from types import MappingProxyType
 from typing import Final
 
@@ -25,3 +25,9 @@ ENDINGS: Final[Mapping[str, FileFormat]] = MappingProxyType(
 
 def named_format(name: str) -> FileFormat | None:
     return ENDINGS.get(PurePath(name.lower().removesuffix(".gz")).suffix)
+
+
+def file_stamp(path: Path) -> str:
+    """Changes when the file does."""
+    status = path.stat()
+    return f"{status.st_size}-{status.st_mtime_ns}"

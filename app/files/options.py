@@ -24,6 +24,7 @@ class ImportOptions(BaseModel):
     delimiter: str | None = Field(
         None, pattern=r"^(::|[\t !#-~])$", description="The character between the columns of a text table."
     )
+    quotes: bool = Field(True, description="Whether double quotes enclose cells, or are plain text.")
     encoding: str | None = Field(None, description="The text encoding, such as utf-8 or cp1252.")
     sheet: str | None = Field(None, description="The sheet of a workbook, by name or by number from 1.")
     day_first: bool | None = Field(None, description="Whether 03/04/2026 is 3 April, not 4 March.")

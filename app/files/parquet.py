@@ -6,29 +6,26 @@ from pathlib import Path
 
 import polars as pl
 
-from app.errors import InvalidInputError, TooLargeError
+from app.errors import InvalidInputError
 from app.files.documents import cell_text
-from app.files.table import CHUNK_ROWS, Chunk, Table
+from app.files.table import Chunk, Table, chunk_rows, require_size
 
 
 def open_parquet(path: Path, max_bytes: int) -> Table:
-    too_large = f"it unpacks to more than {max_bytes:,} bytes. Split it, or raise the limit."
     with _readable():
         scan = pl.scan_parquet(path, glob=False, hive_partitioning=False)
         headers = scan.collect_schema().names()
         rows: int = scan.select(pl.len()).collect().item()
     # Even as CSV, a cell would take a character and a delimiter.
-    if rows * len(headers) * 2 > max_bytes:
-        raise TooLargeError(too_large)
+    require_size(rows * len(headers) * 2, max_bytes)
 
     def chunks() -> Iterator[Chunk]:
         done = size = 0
         with _readable():
-            for frame in scan.collect_batches(chunk_size=CHUNK_ROWS):
+            for frame in scan.collect_batches(chunk_size=chunk_rows(len(headers))):
                 cells = pl.DataFrame({str(n): _as_text(column) for n, column in enumerate(frame)})
                 size += sum(int(column.str.len_bytes().cast(pl.Int64).sum()) for column in cells)
-                if size > max_bytes:
-                    raise TooLargeError(too_large)
+                require_size(size, max_bytes)
                 lines = pl.int_range(done + 1, done + 1 + frame.height)
                 done += frame.height
                 yield cells.with_columns(line=lines), done / max(rows, 1)

@@ -10,11 +10,13 @@ import orjson
 import polars as pl
 
 from app.files.events import EventChecker, event_batch
+from app.files.headers import HeaderFinder
 from app.files.items import ItemChecker
 from app.files.layouts import EXPORT_COLUMNS
 from app.files.options import ImportOptions
 from app.files.reading import Reading
 from app.files.summary import Summary
+from app.files.unpacking import open_table
 from app.files.writing import event_frame
 from app.records import RecordKind, format_time
 
@@ -23,7 +25,7 @@ SHOWN_ROWS = 10
 
 @dataclass(frozen=True)
 class Preview:
-    # Of the whole file: a preview is refused whenever the import would be.
+    # Of the whole file: a bad row refuses a preview as it would the import.
     summary: Summary
     headers: list[str]
     # Each header, with the field that it fills or None.
@@ -63,6 +65,23 @@ def preview_file(
     headers = reading.table.headers
     columns = [{"header": header, "field": fields.get(position)} for position, header in enumerate(headers)]
     return Preview(reading.summary, headers, columns, rows)
+
+
+def read_headers(
+    source: Path,
+    *,
+    name: str,
+    kind: RecordKind,
+    options: ImportOptions,
+    event_types: Collection[str],
+    max_bytes: int,
+) -> list[str]:
+    """The columns to choose from, even where too few of them are known for a preview."""
+    finder = HeaderFinder(kind, options, event_types)
+    with TemporaryDirectory(prefix="nextpick-") as scratch:
+        return open_table(
+            source, name=name, options=options, finder=finder, scratch=Path(scratch), max_bytes=max_bytes
+        ).headers
 
 
 def _events(frame: pl.DataFrame, kind: RecordKind, default_type: str) -> list[dict[str, Any]]:

@@ -40,7 +40,7 @@ class Reading:
         self.event_types = event_types
         self.unit = "line"
         finder = HeaderFinder(kind, options, event_types)
-        with self._naming_the_file():
+        with self.naming_the_file():
             self.table = table = open_table(
                 source, name=name, options=options, finder=finder, scratch=scratch, max_bytes=max_bytes
             )
@@ -77,7 +77,7 @@ class Reading:
     def checked(self, check: Callable[[Rows], pl.DataFrame]) -> Iterator[tuple[pl.DataFrame, float]]:
         """The good rows in file order, with the share of the file read. Keeps `summary` up to date."""
         faults: list[Fault] = []
-        with self._naming_the_file():
+        with self.naming_the_file():
             for frame, done in self._cells(self.positions):
                 rows = Rows(self._apply_layout(self._drop_filler(frame)))
                 if "fault" in rows.frame:
@@ -116,7 +116,7 @@ class Reading:
                 yield frame[field].drop_nulls().unique(maintain_order=True)
 
     @contextmanager
-    def _naming_the_file(self) -> Iterator[None]:
+    def naming_the_file(self) -> Iterator[None]:
         try:
             yield
         except (InvalidInputError, TooLargeError) as error:

@@ -9,6 +9,9 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from app.errors import InvalidInputError
+from app.files.rows import quoted
+
 # About how many rows are merged at a time, and how many of them one sampled time stands for.
 MERGED_ROWS = 500_000
 SAMPLE_STEP = 1000
@@ -44,6 +47,9 @@ class RunWriter:
             np.save(self._array(run, "time"), frame["time"].to_numpy())
             np.save(self._array(run, "hash"), hashes)
             np.save(self._array(run, "sorted"), np.sort(hashes))
+            if "event_id" in frame and frame["event_id"].null_count() < frame.height:
+                named = frame.select("event_id", id=frame["event_id"].hash(), content=hashes)
+                named.drop_nulls().write_ipc(_path(self.folder, run, "named"))
         frame.write_ipc(_path(self.folder, run, "arrow"), record_batch_size=16_384)
 
     def finish(self) -> list[list[int]]:
@@ -51,6 +57,7 @@ class RunWriter:
         if not self.timed:
             runs = range(len(self.lengths))
             return [[self.lengths[run] * (run < done) for run in runs] for done in range(len(runs) + 1)]
+        self._require_one_content_an_id()
         self._count_occurrences()
         cuts = self._cut_by_time()
         for run in range(len(self.lengths)):
@@ -72,6 +79,24 @@ class RunWriter:
             hashes ^= hashes >> np.uint64(29)
             hashes *= np.uint64(0x9E3779B97F4A7C15)
         return hashes
+
+    def _require_one_content_an_id(self) -> None:
+        """The database would refuse the second row, when the first is already stored."""
+        paths = sorted(self.folder.glob("*.named"))
+        shares = sum(self.lengths) // HASHES_HELD + 1
+        for share in range(shares if paths else 0):
+            named = pl.scan_ipc(paths, glob=False).filter(pl.col("id") % shares == share)
+            ids = np.sort(named.select("id").collect().to_series().to_numpy())
+            repeated = pl.Series(ids[1:][ids[1:] == ids[:-1]]).unique().implode()
+            contents = named.filter(pl.col("id").is_in(repeated)).select("event_id", "content").unique()
+            if clashing := contents.filter(pl.col("event_id").is_duplicated()).head(1).collect().rows():
+                raise InvalidInputError(
+                    f"the event_id {quoted(clashing[0][0])} is on rows that differ. "
+                    "Give each event its own id, or pass --column event_id= to leave the ids unread.",
+                    field="event_id",
+                )
+        for path in paths:
+            path.unlink()
 
     def _repeated_hashes(self) -> NDArray[np.uint64]:
         shares = sum(self.lengths) // HASHES_HELD + 1

@@ -111,4 +111,5 @@ def _write_rows(reading: Reading, folder: Path, progress: Callable[[float], None
         progress(0.95 * min(done, 1))
     if reading.kind == "items" and reading.options.mark_missing_unavailable and not reading.summary.rows:
         raise InvalidInputError(f"{reading.name} holds no items, so it would mark every item as unavailable.")
-    return Spool(folder, reading.summary, default_type, runs.finish())
+    with reading.naming_the_file():
+        return Spool(folder, reading.summary, default_type, runs.finish())

@@ -5,10 +5,12 @@ from dataclasses import dataclass
 
 import polars as pl
 
+from app.errors import TooLargeError
 from app.files.options import FileFormat
 
 CHUNK_ROWS = 100_000
-CHUNK_BYTES = 16 << 20
+CHUNK_BYTES = 8 << 20
+CHUNK_CELLS = 8_000_000
 MOST_COLUMNS = 2000
 # How far down a header is looked for, and how many rows show what a column holds.
 HEAD_ROWS = 50
@@ -34,6 +36,15 @@ class Table:
     def is_spreadsheet(self) -> bool:
         """Whether cells may be padded or escaped. JSON and Parquet hold text exactly."""
         return self.format in ("csv", "tsv", "dat", "xlsx")
+
+
+def chunk_rows(width: int) -> int:
+    return min(CHUNK_ROWS, CHUNK_CELLS // max(width, 1))
+
+
+def require_size(size: float, limit: int) -> None:
+    if size > limit:
+        raise TooLargeError(f"it unpacks to more than {limit:,} bytes. Split it, or send it as plain CSV.")
 
 
 def cell_schema(width: int) -> dict[str, type[pl.DataType]]:

@@ -33,6 +33,12 @@ NO_TIME = NO_VALUE | {"0001-01-01t00:00:00z", "0000-00-00", "0000-00-00 00:00:00
 # Spreadsheets count days, and 1970 began on this one. Counts from 1982 to 2064 are taken for dates.
 SPREADSHEET_EPOCH = 25_569
 SPREADSHEET_DAYS = (30_000, 60_000)
+# The range of a count of seconds, milliseconds and microseconds, clear of dates written as 20260304093000.
+UNIX_UNITS = (
+    (10**8, LARGEST_UNIX_SECONDS, SECOND),
+    (LARGEST_UNIX_SECONDS + 1, 10**13, 1000),
+    (10**14 + 1, 10**17, 1),
+)
 EARLIEST = (date.min - date(1970, 1, 1)).days * DAY
 
 
@@ -61,16 +67,16 @@ class TimeReader:
         return times.cast(pl.Int64).fill_null(UNKNOWN_TIME)
 
     def _read_uniform(self, texts: pl.Series) -> pl.Series | None:
-        """The quick way, for a column of Unix seconds or of one ISO spelling."""
+        """The quick way, for a column of Unix times or of one ISO spelling."""
         first = texts.first(ignore_nulls=True)
         if not isinstance(first, str):
             return texts.cast(pl.Int64)
         if first.isdecimal():
-            seconds = texts.cast(pl.Int64, strict=False)
-            whole = seconds.null_count() == texts.null_count()
-            return (
-                seconds * SECOND if whole and seconds.is_between(10**8, LARGEST_UNIX_SECONDS).all() else None
-            )
+            counts = texts.cast(pl.Int64, strict=False)
+            for least, most, unit in UNIX_UNITS if counts.null_count() == texts.null_count() else ():
+                if counts.is_between(least, most).all():
+                    return counts * unit
+            return None
         shape = ISO.fullmatch(first)
         if not shape or not (texts.str.len_bytes() == len(first)).all() or (self.timezone and not shape[3]):
             return None

@@ -10,6 +10,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from app.errors import TooLargeError
+from app.files.table import require_size
 
 # The reader holds every cell of the used rectangle, filled or not, in 32 bytes.
 MOST_CELLS = 60_000_000
@@ -20,6 +21,7 @@ SHARED_TEXT_REFERENCE = r"""\st=["']s["'][^>]*>\s*<(?:\w+:)?v>[0-9]+"""
 
 def require_bounded(path: Path, max_bytes: int) -> None:
     """A cell in a far corner claims the whole rectangle, and a shared text is copied into each cell."""
+    most_cells = min(MOST_CELLS, max_bytes // 8)
     with zipfile.ZipFile(path) as archive:
         lengths, text_bytes = _shared_text_lengths(archive), 0
         for name in archive.namelist():
@@ -31,14 +33,11 @@ def require_bounded(path: Path, max_bytes: int) -> None:
                 columns = max(
                     [columns, *map(_column_number, cells.str.strip_chars_end("0123456789").unique())]
                 )
-                if rows * columns > MOST_CELLS:
-                    raise TooLargeError(f"a sheet spans over {MOST_CELLS:,} cells. Save it as CSV.")
+                if rows * columns > most_cells:
+                    raise TooLargeError(f"a sheet spans over {most_cells:,} cells. Save it as CSV.")
                 shared = _numbers(text.str.extract_all(SHARED_TEXT_REFERENCE).item())
                 text_bytes += int(lengths[shared[shared < len(lengths)].astype(np.int64)].sum())
-                if text_bytes > max_bytes:
-                    raise TooLargeError(
-                        f"its cells hold over {max_bytes:,} bytes. Split it, or raise the limit."
-                    )
+                require_size(text_bytes, max_bytes)
 
 
 def _blocks(archive: zipfile.ZipFile, name: str) -> Iterator[bytes]:

@@ -8,13 +8,15 @@ from pathlib import Path
 import numpy as np
 
 from app.errors import InvalidInputError
+from app.files.formats import file_stamp
 from app.files.options import ImportOptions
 from app.files.spool import Spool, spool_file
 from app.jobs.leftovers import UPLOAD_FILE, spool_folder
 from app.jobs.run import Result, Run
 from app.records import EventBatch, Item
 from app.state.editing import set_config, upsert_items
-from app.state.recording import Receipt, record
+from app.state.erasures import barred_from
+from app.state.recording import record
 from app.state.replica import Draft
 
 # Each keeps a commit, and so a live write's wait, to some tens of milliseconds.
@@ -39,8 +41,11 @@ def import_file(run: Run) -> Result:
         _rehearse(run, spool, size)
     for chunk in spool.batches(done["accepted"] + done["duplicates"], size):
         with replica.write() as draft:
-            receipt = _store(draft, chunk)
-            done = {name: done[name] + count for name, count in receipt._asdict().items()}
+            accepted = _store(run, draft, chunk)
+            done = {
+                "accepted": done["accepted"] + accepted,
+                "duplicates": done["duplicates"] + len(chunk) - accepted,
+            }
             run.keep(draft.connection, result=done)
         run.progress(READING_SHARE + (1 - READING_SHARE) * sum(done.values()) / spool.rows)
     for facts in spool.item_facts():
@@ -53,8 +58,13 @@ def import_file(run: Run) -> Result:
     return asdict(spool.summary) | done
 
 
-def _store(draft: Draft, chunk: EventBatch | list[Item]) -> Receipt:
-    return record(draft, [chunk])[0] if isinstance(chunk, EventBatch) else upsert_items(draft, chunk)
+def _store(run: Run, draft: Draft, chunk: EventBatch | list[Item]) -> int:
+    """How many rows were new. A customer who was erased during the import stays erased."""
+    if not isinstance(chunk, EventBatch):
+        return upsert_items(draft, chunk).accepted
+    if barred := barred_from(draft.connection, run.job.job_id):
+        chunk = chunk.select([user_id not in barred for user_id in chunk.user_ids])
+    return record(draft, [chunk])[0].accepted if len(chunk) else 0
 
 
 def _spool(run: Run, options: ImportOptions) -> Spool:
@@ -63,8 +73,12 @@ def _spool(run: Run, options: ImportOptions) -> Spool:
     if spool := Spool.open(folder):
         return spool
     upload = request.get("upload")
+    source = replica.artefacts.folder(upload) / UPLOAD_FILE if upload else Path(request["path"])
+    # Resuming skips rows by their count, which means nothing in another file.
+    if not upload and file_stamp(source) != request["stamp"]:
+        raise InvalidInputError(f"{request['name']} has changed since its import began. Import it again.")
     return spool_file(
-        replica.artefacts.folder(upload) / UPLOAD_FILE if upload else Path(request["path"]),
+        source,
         name=request["name"],
         kind=request["kind"],
         options=options,
@@ -94,7 +108,7 @@ def _rehearse(run: Run, spool: Spool, size: int) -> None:
         can_fail = "event_id" in spool.summary.columns and state.tally.total > 0
     for chunk in spool.batches(0, size) if can_fail else ():
         with suppress(_RehearsalError), run.replica.write() as draft:
-            _store(draft, chunk)
+            _store(run, draft, chunk)
             raise _RehearsalError
         run.progress(READING_SHARE)
 

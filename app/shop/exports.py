@@ -51,7 +51,8 @@ def _history(shop: Shop, *, ratings: bool) -> Iterator[EventBatch]:
 
 def _items(shop: Shop) -> Iterator[list[dict[str, Any]]]:
     catalogue = shop.state.catalogue
-    numbers = iter(np.flatnonzero(catalogue.exists).tolist())
+    # By id, since numbers depend on whether items or events were imported first.
+    numbers = iter(sorted(np.flatnonzero(catalogue.exists).tolist(), key=catalogue.ids.__getitem__))
     while chunk := list(islice(numbers, ITEMS_PER_CHUNK)):
         yield [{"item_id": catalogue.ids[item], **catalogue.document(item)} for item in chunk]
 

@@ -1,22 +1,35 @@
 """Starting an import, from a file on this host or from an upload."""
 
+import time
 from collections.abc import Iterable
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 from app.errors import InvalidInputError, NextpickError, TooLargeError
+from app.files.formats import file_stamp
 from app.files.options import ImportOptions
 from app.jobs.leftovers import UPLOAD_FILE
 from app.jobs.queue import submit
-from app.records import RecordKind
+from app.jobs.run import lease_end
+from app.records import SECOND, RecordKind, now
 from app.shop.shop import Shop
+from app.storage import jobs
 from app.storage.jobs import Job
 
 
 def claim_file(shop: Shop, kind: RecordKind, path: Path, options: ImportOptions) -> Job:
-    """A job for the caller to run."""
-    request = _request(kind, _checked(path).name, options) | {"path": str(path.resolve())}
+    """A job for the caller to run: the one that a killed command left for this very file, or a new one."""
+    request = _request(kind, _checked(path).name, options)
+    request |= {"path": str(path.resolve()), "stamp": file_stamp(path)}
+    with shop.database.read() as connection:
+        earlier = [job for job in jobs.unfinished(connection) if job.request == request]
+    for job in earlier[:1]:
+        # If its lease is renewed meanwhile, it is alive, and the claim fails.
+        time.sleep(max(job.lease_until - now(), 0) / SECOND)
+        with shop.database.write() as connection:
+            if resumed := jobs.claim(connection, job, lease_end(shop.settings)):
+                return resumed
     with shop.replica.write() as draft:
         return submit(draft, shop.settings, "import", request, claimed=True)
 
@@ -71,6 +84,15 @@ def preview(shop: Shop, kind: RecordKind, path: Path, name: str, options: Import
         preview_file(
             _checked(path), name=name, kind=kind, options=options, event_types=types, max_bytes=limit
         )
+    )
+
+
+def headers(shop: Shop, kind: RecordKind, path: Path, name: str, options: ImportOptions) -> list[str]:
+    from app.files.preview import read_headers
+
+    types, limit = shop.state.config.event_types, shop.settings.max_unpacked_bytes
+    return read_headers(
+        _checked(path), name=name, kind=kind, options=options, event_types=types, max_bytes=limit
     )
 
 

@@ -17,7 +17,10 @@ def test_usual_names_are_known_in_any_spelling(spool, header):
 @pytest.mark.parametrize("delimiter", ["::", "\t", ",", ";", " "])
 def test_a_file_with_no_header_is_read_in_the_usual_order(spool, delimiter):
     text = (SAMPLES / "ratings.dat").read_text(encoding="utf-8").replace("::", delimiter)
-    found = events(spool(text, "ratings"), "user_ids item_ids types values times")
+    found = events(
+        spool(text, "ratings", delimiter=" " if delimiter == " " else None),
+        "user_ids item_ids types values times",
+    )
     assert (len(found), found[0]) == (3, ("0042", "00731", "rating", 4.5, at("2025-02-03T09:30")))
 
 

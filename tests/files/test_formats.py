@@ -64,7 +64,7 @@ SAME_ORDERS = {
     + "Total,,,,1201,1276.69,\n\n",
     "padded": saved([[f" {cell} " for cell in row] for row in [HEADER, *CELLS]]),
     "two exports joined": saved([HEADER, *CELLS[:2], HEADER, *CELLS[2:]]),
-    "stray quotes": TEXT.replace("Tea towel", 'Tea towel 20"').replace("Müsli bowl", '"Big" bowl'),
+    "stray quotes": TEXT.replace("Tea towel", 'Tea towel 20"'),
     "json": json.dumps(RECORDS, indent=2),
     "json in a wrapper": json.dumps({"cursor": "", "orders": RECORDS, "count": 5}),
     "json lines": "\n".join(map(json.dumps, RECORDS)),
@@ -82,8 +82,22 @@ def test_every_way_of_saving_a_file_gives_the_same_events(spool, way):
     ("title", "encoding"),
     [("Красная рубашка", "cp1251"), ("Żółta łódź świeża", "cp1250"), ("赤いシャツ", "cp932")],
 )
-def test_other_code_pages_are_decoded(spool, title, encoding):
-    assert items(spool(f"sku,title\n1,{title}\n".encode(encoding), "items"))[0]["title"] == title
+def test_other_code_pages_are_read_on_request(spool, title, encoding):
+    content = f"sku,title\n1,{title}\n".encode(encoding)
+    assert items(spool(content, "items", encoding=encoding))[0]["title"] == title
+
+
+@pytest.mark.parametrize("title", ["Niño", "£5", "Caffè", "Men’s", "Größe", "½ pint", "ÄÖÜ", "Þór"])
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-8", "utf-16"])
+def test_one_accent_at_the_very_end_is_decoded(spool, title, encoding):
+    assert items(spool(f"sku,title\n1,{title}".encode(encoding), "items"))[0]["title"] == title
+
+
+def test_quotes_that_enclose_nothing_are_read_on_request(spool):
+    text = 'sku\ttitle\n1\t"Big" bowl\n'
+    with pytest.raises(InvalidInputError, match=r"line 2: quotes do not pair up.*--no-quotes"):
+        spool(text, "items")
+    assert items(spool(text, "items", quotes=False))[0]["title"] == '"Big" bowl'
 
 
 def test_an_accent_far_down_decides_the_encoding(spool):
@@ -145,8 +159,8 @@ def test_several_fitting_sheets_need_a_choice(spool):
         (SAME_ORDERS["parquet"][:900], "cannot be read as Parquet"),
         (SAME_ORDERS["json"][:-30], "not valid JSON"),
         (zipped(a="1", b="2"), "archive of 2 files"),
-        (b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR" + bytes(range(256)), "not CSV, JSON, Parquet or xlsx"),
-        (TEXT.encode() + "A-5,1,Größe\n".encode("cp1252"), "goes on in another encoding"),
+        (b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR" + bytes(range(256)), "is not Parquet or xlsx"),
+        (TEXT.encode() + "A-5,1,Größe\n".encode("cp1252"), "cannot be read as utf-8 text"),
         ("[1, 2]", "no column is known|must be an object"),
     ],
     ids=range(9),

@@ -50,6 +50,14 @@ def test_rows_with_an_event_id_are_not_occurrences(spool):
 
 
 @pytest.mark.usefixtures("small_parts")
+def test_one_event_id_on_rows_that_differ_is_refused(spool):
+    text = "user,item,event_id\n" + "".join(f"1,2,e{n}\n" for n in range(400))
+    assert spool(text + "1,2,e7\n").rows == 401
+    with pytest.raises(InvalidInputError, match='upload: the event_id "e7" is on rows that differ'):
+        spool(text + "1,3,e7\n")
+
+
+@pytest.mark.usefixtures("small_parts")
 def test_items_resume_in_file_order(spool):
     found = spool("sku,title\n" + "".join(f"{n},Thing\n" for n in range(400, 0, -1)), "items")
     assert [item["item_id"] for batch in found.batches(150, 64) for item in batch] == list(

@@ -87,7 +87,10 @@ def assert_nothing_can_run(content, format):
 
 @pytest.mark.parametrize("format", FORMATS)
 @seeded
-@given(rows=st.lists(event_rows, min_size=1, max_size=12) | st.lists(rating_rows, min_size=1, max_size=12))
+@given(
+    rows=st.lists(event_rows, min_size=1, max_size=12, unique_by=lambda row: row[7] or row)
+    | st.lists(rating_rows, min_size=1, max_size=12)
+)
 @example(rows=[(None, "=1+1", "purchase", UNKNOWN_TIME, -2.0, 0.0, " b ", None, None)] * 2)
 @example(rows=[("Total", "7", "rating", UNKNOWN_TIME, 1.234, None, None, None, None)])
 def test_events_and_ratings_come_back_unchanged(spool, format, rows):

@@ -1,0 +1,63 @@
+"""Files of text, in the encodings that spreadsheets save."""
+
+import codecs
+import io
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import chardet
+
+from app.errors import InvalidInputError
+
+BLOCK = 1 << 20
+# Only one code page: among several, a few accented letters fit the wrong one as well as the right one.
+ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "cp1252")
+
+
+@dataclass(frozen=True)
+class TextFile:
+    path: Path
+    encoding: str
+
+    @contextmanager
+    def open(self, *, newline: str | None = "") -> Iterator[io.TextIOWrapper]:
+        codec = "utf-8-sig" if self.encoding == "utf-8" else self.encoding
+        try:
+            with self.path.open(encoding=codec, newline=newline) as file:
+                yield file
+        except UnicodeError as error:
+            raise _undecodable(self.encoding) from error
+
+    def start(self, length: int) -> str:
+        with self.open() as file:
+            return file.read(length)
+
+
+def text_file(path: Path, encoding: str | None) -> TextFile:
+    encoding = encoding or chardet.detect(_beyond_ascii(path), include_encodings=ENCODINGS)["encoding"] or ""
+    try:
+        # Unlike a look-up by name, this refuses codecs that are not for text, such as zlib.
+        io.TextIOWrapper(io.BytesIO(), encoding).close()
+    except (LookupError, ValueError) as error:
+        raise _undecodable(encoding) from error
+    return TextFile(path, codecs.lookup(encoding).name.removesuffix("-sig"))
+
+
+def _beyond_ascii(path: Path) -> bytes:
+    """The first bytes that tell encodings apart. They may lie far down."""
+    with path.open("rb") as file:
+        for block in iter(partial(file.read, BLOCK), b""):
+            if not block.isascii():
+                return bytes(re.findall(rb"[\x80-\xff]+", block + file.read(3))[0]) + b"  "
+    return b""
+
+
+def _undecodable(encoding: str) -> InvalidInputError:
+    return InvalidInputError(
+        f"it cannot be read as {encoding} text, and is not Parquet or xlsx. "
+        "Save it as CSV in UTF-8, or pass the right --encoding."
+    )
