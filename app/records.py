@@ -18,6 +18,7 @@ from pydantic import (
     StrictBool,
     StrictInt,
     StringConstraints,
+    WithJsonSchema,
     with_config,
 )
 from pydantic_core import CoreSchema, core_schema
@@ -101,15 +102,14 @@ def parse_time(given: object) -> int:
 
 def _id_schema(_source: Any, _handler: GetCoreSchemaHandler) -> CoreSchema:
     text = core_schema.str_schema(min_length=1, max_length=LONGEST_ID, pattern=ID_PATTERN, strict=True)
-    integer = core_schema.no_info_after_validator_function(
-        str, core_schema.int_schema(strict=True, gt=-(10**38), lt=10**38)
-    )
+    integer = core_schema.no_info_after_validator_function(str, core_schema.int_schema(strict=True))
     return core_schema.union_schema(
         [text, integer],
         mode="left_to_right",
         custom_error_type="id",
         custom_error_message=(
-            f"An id is text of 1 to {LONGEST_ID} characters with no control characters, or a whole number"
+            f"An id is text of 1 to {LONGEST_ID} characters with no control characters, "
+            "or a whole number of up to 19 digits"
         ),
     )
 
@@ -120,7 +120,10 @@ Timestamp = Annotated[int, PlainValidator(parse_time, json_schema_input_type=str
 # The name of a model, a scenario or a set: safe in a path.
 Name = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}$")]
 Line = Annotated[str, StringConstraints(max_length=4096)]
-WholeNumber = Annotated[StrictInt, Field(ge=-(2**63), lt=2**63)]
+# OpenAPI would state the bounds as floats, which client generators cannot read back as integers.
+WholeNumber = Annotated[
+    StrictInt, Field(ge=-(2**63), lt=2**63), WithJsonSchema({"type": "integer", "format": "int64"})
+]
 Attribute = (
     StrictBool
     | WholeNumber
