@@ -73,4 +73,4 @@ def create_app(settings: Settings | None = None) -> ASGIApp:
         api.include_router(router)
     api.router.routes += site.routes
     routes = [route for router in ROUTERS for route in router.routes]
-    return observed(Gate(api, routes, settings))
+    return observed(Gate(api, routes, settings), routes)

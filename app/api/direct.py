@@ -1,11 +1,12 @@
 """Parsing and answering the requests of a `DirectRoute`."""
 
 import asyncio
-from typing import Any, get_args, get_origin
+from typing import Annotated, Any, get_args, get_origin
 from urllib.parse import unquote_plus
 
 import orjson
 from pydantic import TypeAdapter, ValidationError
+from pydantic_core import SchemaValidator
 
 from app.api.bodies import LARGEST_BODY_ON_LOOP, parse_json
 from app.api.problems import InvalidRequestError
@@ -17,12 +18,19 @@ from app.shop import public
 from app.shop.keys import Caller
 from app.shop.shop import Shop
 
+# In a larger one only the first bad row is reported, since finding a million faults takes many seconds.
+LARGEST_BODY_WITH_ALL_FAULTS = 16 * 1024
+
 
 class DirectCall:
     def __init__(self, route: DirectRoute) -> None:
         self.role, self.is_public = route.role, route.is_public
         self._endpoint, self._has_body = route.endpoint, route.methods != {"GET"}
-        self._validate = TypeAdapter(route.request_type).validator.validate_python
+        adapter = TypeAdapter(route.request_type)
+        self._validate = adapter.validator.validate_python
+        self._takes_rows = get_origin(route.request_type) is Annotated
+        if self._takes_rows:
+            self._validate_rows = SchemaValidator(_failing_fast(adapter.core_schema)).validate_python
         fields = {} if self._has_body else route.request_type.model_fields
         self._repeatable = {
             field.alias or name for name, field in fields.items() if _is_sequence(field.annotation)
@@ -44,11 +52,12 @@ class DirectCall:
         return orjson.dumps(answer)
 
     def _from_body(self, body: bytes, settings: Settings) -> Any:
-        return self._checked(parse_json(body, settings))
+        given = parse_json(body, settings, holds_rows=self._takes_rows)
+        return self._checked(given, fail_fast=self._takes_rows and len(body) > LARGEST_BODY_WITH_ALL_FAULTS)
 
-    def _checked(self, given: Any) -> Any:
+    def _checked(self, given: Any, *, fail_fast: bool = False) -> Any:
         try:
-            return self._validate(given)
+            return self._validate_rows(given) if fail_fast else self._validate(given)
         except ValidationError as error:
             raise InvalidRequestError(error.errors(include_input=False, include_url=False)) from None
 
@@ -69,6 +78,15 @@ class DirectCall:
         except UnicodeDecodeError:
             raise InvalidInputError("The query is not percent-encoded UTF-8.") from None
         return parameters
+
+
+def _failing_fast(schema: Any) -> Any:
+    if type(schema) in {list, tuple}:
+        return type(schema)(map(_failing_fast, schema))
+    if type(schema) is not dict:
+        return schema
+    copy = {name: _failing_fast(part) for name, part in schema.items()}
+    return copy | {"fail_fast": True} if schema.get("type") in ("list", "dict") else copy
 
 
 def _is_sequence(annotation: Any) -> bool:

@@ -17,6 +17,7 @@ from app.api.problems import problem_response
 from app.api.routing import DirectRoute
 from app.errors import ForbiddenError, InvalidInputError, NextpickError
 from app.settings import Settings
+from app.shop import public
 from app.shop.shop import Shop
 
 log = logging.getLogger(__name__)
@@ -74,6 +75,8 @@ class Gate:
                 raise ForbiddenError("A public key may only ask for item lists and post events.")
             has_json = scope["method"] != "GET" and path != UPLOAD_PATH
             body = await read_body(receive, headers, limit) if has_json else b""
+            if caller.role == "public":
+                public.charge_for_size(shop, caller, len(body) + len(scope["query_string"]))
             if direct:
                 answer = await direct(shop, caller, scope["query_string"], body)
                 length = (b"content-length", b"%d" % len(answer))

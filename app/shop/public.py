@@ -17,10 +17,17 @@ Options = TypeVar("Options", bound=ListOptions)
 EVENT_TYPES = ("view", "click", "cart")
 MOST_EVENTS = 50
 LONGEST_LIST = 100
+# A larger request is more work, and counts as several against the rate limit.
+BYTES_PER_REQUEST = 2048
 VISITOR_PREFIX = "visitor:"
 # A visitor's id is its only credential, so it must be too long to guess.
 SHORTEST_VISITOR_TOKEN = 16
 _SIGNATURE = re.compile(r"([0-9]{1,11})\.([0-9a-f]{64})")
+
+
+def charge_for_size(shop: Shop, caller: Caller, size: int) -> None:
+    if caller.rate_limit and size >= BYTES_PER_REQUEST:
+        shop.rates.charge(caller.account, caller.rate_limit, size // BYTES_PER_REQUEST)
 
 
 def narrowed_options(shop: Shop, caller: Caller, request: Options) -> Options:

@@ -34,7 +34,7 @@ class Shop:
         self.bestsellers = Bestsellers()
         self.commits = SharedCommits(self.replica)
         self.storefront = Storefront(self.replica)
-        self.metrics = Metrics(self.replica, self.registry)
+        self.metrics = Metrics(self.replica, self.registry, self.commits)
         self.secret = Secret(settings)
         self.keys = Keys(self.replica, self.secret)
         self.validity = ValiditySets(self.replica, self.secret)
@@ -81,6 +81,8 @@ class Shop:
             ticking(self.keys.refresh, 1, "keys"),
             ticking(self.validity.follow, 10, "validity"),
             closing(Rates(self.settings.data_dir / "rates")) as self.rates,
+            ticking(self.replica.artefacts.drop_stale_copies, 600, "copies"),
+            self.metrics.serving(),
             self.storefront.serving(),
         ):
             yield
