@@ -63,6 +63,7 @@ def create_app(settings: Settings | None = None) -> ASGIApp:
         title="nextpick",
         summary="Post what customers do; ask what to show next.",
         version=version("nextpick"),
+        servers=[{"url": "/"}],
         lifespan=lifespan,
         docs_url=None,
         redoc_url=None,
