@@ -1,7 +1,7 @@
 """The one contract of all algorithms."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal, NamedTuple, Protocol, Self
 
@@ -110,6 +110,10 @@ class Model(ABC):
     def predict(self, query: Query, live: Live, items: Ints) -> Floats:
         """Unclipped ratings, NaN where the model cannot tell."""
         return np.full(len(items), np.nan, np.float32)
+
+    def predict_many(self, queries: Sequence[Query], live: Live, items: Sequence[Ints]) -> list[Floats]:
+        """`predict` for several customers, whom a method may answer from one reading of the data."""
+        return [self.predict(query, live, wanted) for query, wanted in zip(queries, items, strict=True)]
 
     def explain_prediction(self, query: Query, live: Live, item: int) -> list[Reason]:
         return self.explain(query, live, item)

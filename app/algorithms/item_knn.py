@@ -251,16 +251,17 @@ def _nearest_rated(
     items: Ints, neighbours: Rows, levels: Floats, votes: Floats, k: int
 ) -> tuple[Floats, Ints, Ints]:
     """The items' levels, and the place and cell of each one's first k neighbours that have a vote."""
-    offsets, bases = neighbours.offsets, np.zeros(len(items), np.float32)
+    offsets, columns, bases = neighbours.offsets, neighbours.columns, np.zeros(len(items), np.float32)
     room = count = 0
     for item in items:
         room += min(k, offsets[item + 1] - offsets[item]) if item < len(levels) else 0
     places, cells = np.empty(room, np.int32), np.empty(room, np.int32)
     for place in range(len(items)):
         if items[place] < len(levels):
-            bases[place], cell, full = levels[items[place]], offsets[items[place]], count + k
-            while count < full and cell < offsets[items[place] + 1]:
-                places[count], cells[count] = place, cell
-                count += not np.isnan(votes[neighbours.columns[cell]])
-                cell += 1
+            bases[place], full = levels[items[place]], count + k
+            for cell in range(np.uint32(offsets[items[place]]), np.uint32(offsets[items[place] + 1])):
+                if count == full:
+                    break
+                places[np.uint32(count)], cells[np.uint32(count)] = place, cell
+                count += not np.isnan(votes[np.uint32(columns[cell])])
     return bases, places[:count], cells[:count]

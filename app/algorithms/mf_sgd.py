@@ -30,7 +30,9 @@ Cells = NDArray[np.void]
 START_LENGTH = 0.3
 # From these counts of ratings on, users and items are cut into twice as many groups. The count of cores
 # plays no part, so a seed gives the same model on any of them.
-MORE_GROUPS_FROM = (200_000, 500_000, 5_000_000, 30_000_000)
+MORE_GROUPS_FROM = (200_000, 1_500_000, 5_000_000, 30_000_000)
+# Ratings are shuffled among this many users of a group at a time, whose factors then stay in the first cache.
+USERS_AT_A_TIME = 32
 # The variance of a rating around the model, as fold-in assumes it, in standard units.
 FOLD_IN_NOISE = 0.45
 # Keeps the prior of fold-in proper when there are fewer users than factors.
@@ -181,7 +183,7 @@ def _descend(
 def _shuffled_blocks(
     starts: Ints, columns: Ints, values: Floats, groups: int, draws: NDArray[np.float64]
 ) -> tuple[Cells, Longs]:
-    """The ratings by block, numbered within their groups, each block shuffled as it fills (Fisher–Yates)."""
+    """The ratings by block, numbered within their groups, shuffled as each block fills (Fisher–Yates)."""
     count = np.uint32(groups)
     bounds = np.zeros(groups * groups + 1, np.int64)
     for user in range(len(starts) - 1):
@@ -190,11 +192,14 @@ def _shuffled_blocks(
     for block in range(groups * groups):
         bounds[block + 1] += bounds[block]
     cells, filled = np.empty(len(values), CELL), np.zeros(groups * groups, np.int64)
+    settled = filled.copy()
     for user in range(len(starts) - 1):
+        if user % (groups * USERS_AT_A_TIME) == 0:
+            settled = filled.copy()
         for cell in range(starts[user], starts[user + 1]):
             item = np.uint32(columns[cell])
             block = user % groups * groups + int(item % count)
-            place = bounds[block] + int(draws[cell] * (filled[block] + 1))
+            place = bounds[block] + settled[block] + int(draws[cell] * (filled[block] - settled[block] + 1))
             cells[bounds[block] + filled[block]] = cells[place]
             filled[block] += 1
             entry = cells[place]

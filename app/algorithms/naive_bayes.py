@@ -19,7 +19,7 @@ from app.algorithms.selection import NO_SCORE, sift_down
 from app.errors import TrainingError
 
 # How many users gave a neighbour the level `given` and the item itself the level `level`.
-TALLY = np.dtype([("count", "i4"), ("given", "u1"), ("level", "u1")], align=True)
+TALLY = np.dtype([("count", "i4"), ("given", "u1"), ("level", "u1"), ("padding", "u2")])
 Tallies = NDArray[np.void]
 
 # A user with more ratings than this is no person, and would cost the square of their number.

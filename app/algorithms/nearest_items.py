@@ -8,14 +8,13 @@ import numpy as np
 from app.algorithms.context import Context
 from app.algorithms.data import Matrix
 from app.algorithms.kernel import Floats, Ints, Mask, fast_kernel, kernel
-from app.algorithms.selection import top_k
+from app.algorithms.rating_similarity import Workspace, compare_ratings, unpacked
 from app.algorithms.similarity import (
     ADJUSTED_COSINE,
     PEARSON,
     Measure,
     Rows,
     compare_interests,
-    compare_ratings,
     interest_profiles,
 )
 from app.errors import TrainingError
@@ -73,17 +72,16 @@ def _rating_block(
 ) -> Rows:
     """Like `_interest_block`, it gives each row's length in place of its offset."""
     counts = np.diff(by_item.offsets).astype(np.float32)
-    lengths = np.zeros(block[1] - block[0], np.int32)
-    found = [(np.empty(0, np.int32), np.empty(0, np.float32))]
-    for item in block[0] + np.flatnonzero(counts[slice(*block)]):
+    room, lengths = Workspace.for_rows(len(counts)), np.zeros(block[1] - block[0], np.int32)
+    found = [np.empty(0, np.int64)]
+    for item in (block[0] + np.flatnonzero(counts[slice(*block)])).tolist():
         cells = slice(by_item.offsets[item], by_item.offsets[item + 1])
-        similarities = compare_ratings(
-            by_item.columns[cells], by_item.values[cells], by_user, weights, counts, measure
-        )
-        similarities[item] = 0
-        found.append(top_k(similarities, similarities > 0, k))
-        lengths[item - block[0]] = len(found[-1][0])
-    return Rows(lengths, *map(np.concatenate, zip(*found, strict=True)))
+        users, ratings = by_item.columns[cells], by_item.values[cells]
+        keys = compare_ratings(users, ratings, weights[users], by_user, counts, measure, room)
+        keys = np.sort(keys)[: k + 1]
+        found.append(keys[keys.astype(np.int32) != item][:k])
+        lengths[item - block[0]] = len(found[-1])
+    return Rows(lengths, *unpacked(np.concatenate(found)))
 
 
 def _interest_block(

@@ -1,5 +1,6 @@
-"""A customer's nearest customers, found in live data with a bounded amount of reading."""
+"""A customer's nearest customers, found in live data among those who share their latest items."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -7,39 +8,41 @@ import numpy as np
 from app.algorithms.contract import Live, Query
 from app.algorithms.feedback import RATING, Actions
 from app.algorithms.interests import summed_interests
-from app.algorithms.kernel import Floats, Ints, kernel
-from app.algorithms.rated import latest_ratings
+from app.algorithms.kernel import Floats, Ints, Longs, kernel
+from app.algorithms.rated import Rated, latest_ratings
+from app.algorithms.rating_similarity import Workspace, compare_ratings, unpacked
 from app.algorithms.selection import Ranking, best
 from app.algorithms.similarity import (
     JACCARD,
     Measure,
     Rows,
     compare_interests,
-    compare_ratings,
     interest_profiles,
     interest_values,
     rarity,
+    row_means,
     row_sums,
     variances,
 )
 
-# The search starts from the customer's latest items: one for this many actions of its reach.
-ACTIONS_AN_ITEM = 1000
-# Another customer's history is read up to this share of the reach.
-HISTORY_SHARE = 100
+# Audiences and histories are read this many at a time, since they shrink to a quarter once gathered.
+READ_AT_ONCE = 512
 
 
 class Search(NamedTuple):
     measure: Measure
     # Whether items are weighted by their variance or rarity.
     weighted: bool
-    # How many actions may be read to find who shares the customer's items.
-    reach: int
+    # How many of the customer's latest items the search starts from.
+    history_items: int
     # How many of those found may have their histories read.
     candidates: int
 
-    def histories(self, live: Live, users: Ints) -> Actions:
-        return live.histories(users)
+    def latest_ratings(self, query: Query, live: Live) -> Rated:
+        history = query.history
+        if len(history) > self.history_items:
+            history = history[np.flatnonzero(history["kind"] == RATING)[-self.history_items :]]
+        return latest_ratings(history, live.item_count)
 
 
 class Alike(NamedTuple):
@@ -53,12 +56,12 @@ class Alike(NamedTuple):
 def alike_by_interest(query: Query, live: Live, search: Search) -> Alike:
     """Those who share the most, and the rarest, of the latest items are compared in full."""
     items, weights = summed_interests(query.history, live.item_count)
-    latest = items[: search.reach // ACTIONS_AN_ITEM]
-    users, sharers = _audience(query, live, latest, search.reach // 2, ratings=False)
+    users, sharers = _audience(live, items[: search.history_items], ratings=False)
     sizes = np.diff(sharers.offsets)
     overlaps = np.bincount(sharers.columns, (1 / np.sqrt(sizes + 1)).repeat(sizes), len(users))
+    overlaps[users == query.user] = 0
     users = users[np.sort(positive_best(overlaps.astype(np.float32), search.candidates).items)]
-    interests = gather(search.histories(live, users), users, False, False)
+    interests = histories_of(live, users, ratings=False)
     interests = interests._replace(values=interest_values(interests.values))
 
     # The customer is one more row, after the others.
@@ -67,7 +70,7 @@ def alike_by_interest(query: Query, live: Live, search: Search) -> Alike:
     values = np.concatenate((interests.values, interest_values(weights)))
     if search.weighted:
         values *= np.sqrt(rarity(np.bincount(columns).astype(np.int32)))[columns]
-    own = np.zeros(live.item_count, np.float32)
+    own = np.zeros(max(live.item_count, columns.max(initial=0) + 1), np.float32)
     own[items] = values[offsets[-2] :]
     lengths, centres = interest_profiles(Rows(offsets, columns, values), search.measure.kind, live.item_count)
     similarities = row_sums(interests.offsets, values * own.take(columns))
@@ -75,53 +78,118 @@ def alike_by_interest(query: Query, live: Live, search: Search) -> Alike:
     return Alike(users, interests, similarities)
 
 
-def nearest_by_rating(query: Query, live: Live, search: Search) -> tuple[Ints, Floats]:
-    """Customers who rated the same items, in ascending order, with their similarities."""
-    ratings = query.history[query.history["kind"] == RATING]
-    own = latest_ratings(ratings[-(search.reach // ACTIONS_AN_ITEM) :], live.item_count)
-    users, raters = _audience(query, live, own.items, search.reach, ratings=True)
-    weights = np.ones(len(own.items), np.float32)
-    if search.weighted:
-        with_own = np.insert(raters.values, raters.offsets[:-1], own.ratings)
-        weights = variances(raters.offsets + np.arange(len(raters.offsets), dtype=np.int32), with_own)
-    # Only Jaccard looks past the shared items, and an endless count makes it 0.
-    counts = np.full(len(users), np.inf, np.float32)
-    if search.measure.kind == JACCARD:
-        chosen = positive_best(np.bincount(raters.columns).astype(np.float32), search.candidates).items
-        rated = gather(search.histories(live, users[chosen]), users[chosen], False, True)
-        counts[chosen] = np.maximum(np.diff(rated.offsets), np.bincount(raters.columns)[chosen])
-    places = np.arange(len(own.items), dtype=np.int32)
-    return users, compare_ratings(places, own.ratings, raters, weights, counts, search.measure)
+class Raters:
+    """Who rated some items, read once for all the customers of a request. A rater is known by their place."""
+
+    def __init__(self, live: Live, search: Search, items: Iterable[Ints]) -> None:
+        self.live, self.search = live, search
+        self.items = np.unique(np.concatenate(list(items))).astype(np.int32)
+        self.users, self.by_item = _audience(live, self.items, ratings=True)
+        self._room = Workspace.for_rows(len(self.users))
+        # Each rater's count and mean of ratings, once their history has been read.
+        self._counts, self._means = np.zeros((2, len(self.users)), np.float32)
+        self._variances = np.ones(len(self.items), np.float32)
+        if search.weighted:
+            self._variances = variances(self.by_item.offsets, self.by_item.values)
+
+    def rows(self, items: Ints) -> Ints:
+        return self.items.searchsorted(items).astype(np.int32)
+
+    def like(self, user: int, own: Rated) -> Longs:
+        """The other raters with a positive similarity to these ratings, as keys (see `unpacked`)."""
+        rows, measure = self.rows(own.items), self.search.measure
+
+        def compared(counts: Floats, measure: Measure = measure) -> Longs:
+            weights = self._variances[rows]
+            return compare_ratings(rows, own.ratings, weights, self.by_item, counts, measure, self._room)
+
+        counts = self._counts
+        if measure.kind == JACCARD:
+            # Only Jaccard looks past the shared items. It is measured for those who share the most, who come
+            # first if all counts are equal, and an endless count makes it 0 for the others.
+            equal = np.full(len(self.users), len(rows), np.float32)
+            sharing = np.sort(compared(equal, measure._replace(floor=0.0)))
+            places = unpacked(sharing[: self.search.candidates + 1])[0]
+            self._read_histories(places)
+            counts = np.full(len(self.users), np.inf, np.float32)
+            counts[places] = self._counts[places]
+        keys, place = compared(counts), self.users.searchsorted(np.int32(user))
+        is_rater = place < len(self.users) and self.users[place] == user
+        return keys[keys.astype(np.int32) != place] if is_rater else keys
+
+    def means(self, places: Ints) -> Floats:
+        self._read_histories(places)
+        return self._means[places]
+
+    def _read_histories(self, places: Ints) -> None:
+        unread = places[self._counts[places] == 0]
+        if len(unread):
+            unread = np.unique(unread)
+            rated = histories_of(self.live, self.users[unread], ratings=True)
+            self._counts[unread] = np.maximum(np.diff(rated.offsets), 1)
+            self._means[unread] = row_means(rated.offsets, rated.values)
 
 
-def audience_of(live: Live, items: Ints, most: int) -> Actions:
-    return live.audience(items)
+def nearest_by_rating(query: Query, live: Live, search: Search, k: int) -> Ranking:
+    own = search.latest_ratings(query, live)
+    raters = Raters(live, search, [own.items])
+    places, similarities = unpacked(np.sort(raters.like(query.user, own))[:k])
+    return Ranking(raters.users[places], similarities)
 
 
 def positive_best(scores: Floats, k: int) -> Ranking:
     return best(scores, scores > 0, k)
 
 
-def _audience(query: Query, live: Live, items: Ints, reach: int, *, ratings: bool) -> tuple[Ints, Rows]:
-    """The other customers of these items, and a row for each item whose columns are their places."""
-    rows = gather(audience_of(live, items, reach // max(len(items), 1)), items, True, ratings, query.user)
-    present = np.zeros(rows.columns.max(initial=-1) + 1, np.bool_)
-    present[rows.columns] = True
-    users, places = np.flatnonzero(present).astype(np.int32), np.empty(len(present), np.int32)
-    places[users] = np.arange(len(users))
-    return users, rows._replace(columns=places.take(rows.columns))
+def histories_of(live: Live, users: Ints, *, ratings: bool) -> Rows:
+    """A row for each customer, of their latest ratings or of their summed interests."""
+    return _stacked([_gathered(live.histories(some), some, False, ratings) for some in _chunks(users)])
 
 
-def gather(actions: Actions, keys: Ints, by_item: bool, ratings: bool, skipped_user: int = -1) -> Rows:
-    """A row for each of the distinct `keys`, which are items or users: latest ratings, or summed interest."""
+def _audience(live: Live, items: Ints, *, ratings: bool) -> tuple[Ints, Rows]:
+    """The customers of these items in rising order, and a row for each item whose columns are their places."""
+    rows = _stacked([_gathered(live.audience(some), some, True, ratings) for some in _chunks(items)])
+    return _renumber(rows.columns), rows
+
+
+def _chunks(keys: Ints) -> list[Ints]:
+    return [keys[first : first + READ_AT_ONCE] for first in range(0, max(len(keys), 1), READ_AT_ONCE)]
+
+
+def _stacked(parts: list[Rows]) -> Rows:
+    if len(parts) == 1:
+        return parts[0]
+    sizes = np.concatenate([[0], *(np.diff(part.offsets) for part in parts)])
+    _, columns, values = map(np.concatenate, zip(*parts, strict=True))
+    return Rows(sizes.cumsum(dtype=np.int32), columns, values)
+
+
+def _gathered(actions: Actions, keys: Ints, by_item: bool, ratings: bool) -> Rows:
     row_of = np.full(keys.max(initial=-1) + 1, -1, np.int32)
     row_of[keys] = np.arange(len(keys))
-    return Rows(*_gather(actions, row_of, len(keys), by_item, ratings, skipped_user))
+    return Rows(*_gather(actions, row_of, len(keys), by_item, ratings))
+
+
+@kernel
+def _renumber(users: Ints) -> Ints:
+    """Replaces each user by their place among the distinct ones, which it returns."""
+    highest = -1
+    for user in users:
+        highest = max(highest, user)
+    places, distinct, count = np.zeros(highest + 1, np.int32), np.empty(len(users) + 1, np.int32), 0
+    for user in users:
+        places[np.uint32(user)] = 1
+    for user in range(len(places)):
+        distinct[count], is_present, places[user] = user, places[user], count
+        count += is_present
+    for cell in range(len(users)):
+        users[cell] = places[np.uint32(users[cell])]
+    return distinct[:count].copy()
 
 
 @kernel
 def _gather(
-    actions: Actions, row_of: Ints, row_count: int, by_item: bool, ratings: bool, skipped_user: int
+    actions: Actions, row_of: Ints, row_count: int, by_item: bool, ratings: bool
 ) -> tuple[Ints, Ints, Floats]:
     # Each row's actions are chained, since an audience comes in no order.
     first, following = np.full(row_count, -1, np.int32), np.full(len(actions), -1, np.int32)
@@ -130,7 +198,7 @@ def _gather(
         action = actions[place]
         key = action["item"] if by_item else action["user"]
         wanted = action["kind"] == RATING if ratings else action["weight"] > 0
-        if wanted and action["user"] != skipped_user and key < len(row_of) and row_of[key] >= 0:
+        if wanted and key < len(row_of) and row_of[key] >= 0:
             following[place], first[row_of[key]] = first[row_of[key]], place
             width = max(width, 1 + (action["user"] if by_item else action["item"]))
     offsets, columns = np.zeros(row_count + 1, np.int32), np.empty(len(actions), np.int32)

@@ -1,8 +1,10 @@
 """Predicted ratings as a caller sees them: always a number on the shop's scale, and where it came from."""
 
+from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from app.algorithms.contract import Live, Model, Query, Reason
 from app.algorithms.kernel import Floats, Ints
@@ -23,14 +25,29 @@ class Predictions(NamedTuple):
 def predict_ratings(
     model: Model | None, baseline: Popular, query: Query, live: Live, items: Ints
 ) -> Predictions:
+    return predict_for_each(model, baseline, [query], live, [items])[0]
+
+
+def predict_for_each(
+    model: Model | None, baseline: Popular, queries: Sequence[Query], live: Live, items: Sequence[Ints]
+) -> list[Predictions]:
     """The model's rating, or else the item's shrunk mean, the customer's, the shop's, or mid-scale.
 
     An item of -1 is one that the shop does not know.
     """
+    known = [wanted[wanted >= 0] for wanted in items]
+    estimates = model.predict_many(queries, live, known) if model and queries else [np.nan] * len(queries)
+    return [
+        _completed(model, baseline, live, *asked) for asked in zip(queries, items, estimates, strict=True)
+    ]
+
+
+def _completed(
+    model: Model | None, baseline: Popular, live: Live, query: Query, items: Ints, estimates: ArrayLike
+) -> Predictions:
     known = items >= 0
     ratings = np.full(len(items), np.nan, np.float32)
-    if model is not None:
-        ratings[known] = model.predict(query, live, items[known])
+    ratings[known] = estimates
     sources: list[Source] = ["model"] * len(items)
     reasons: list[str | None] = [None] * len(items)
     missing = np.flatnonzero(~np.isfinite(ratings))

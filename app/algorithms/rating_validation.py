@@ -11,7 +11,7 @@ from app.algorithms.contract import Model, Params, Query
 from app.algorithms.data import Dataset
 from app.algorithms.kernel import Doubles, Floats, Ints
 from app.algorithms.popular import Popular, PopularParams
-from app.algorithms.prediction import predict_ratings
+from app.algorithms.prediction import predict_for_each
 
 Settings = TypeVar("Settings", bound=Params)
 
@@ -54,13 +54,9 @@ def predict_held_out(model: Model | None, held: HeldOut) -> Floats:
     """The ratings that a caller would be given, with each customer known by the rest of their history."""
     rest, baseline = held.rest, Popular.fit(held.rest, PopularParams())
     users, starts = np.unique(held.users, return_index=True)
-    queries = (Query(rest.histories(user), rest.clock.end, user=int(user[0])) for user in users[:, None])
-    return np.concatenate(
-        [
-            predict_ratings(model, baseline, query, rest, items).ratings
-            for query, items in zip(queries, np.split(held.items, starts[1:]), strict=True)
-        ]
-    )
+    queries = [Query(rest.histories(user), rest.clock.end, user=int(user[0])) for user in users[:, None]]
+    answers = predict_for_each(model, baseline, queries, rest, np.split(held.items, starts[1:]))
+    return np.concatenate([answer.ratings for answer in answers])
 
 
 def squared_errors(model: Model, held: HeldOut) -> Doubles:

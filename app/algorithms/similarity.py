@@ -1,8 +1,8 @@
 """How alike two rows are, be they customers or items.
 
-Ratings are compared over the columns that both rows have, since a missing rating says nothing. Interests are
-compared over all columns, since not buying says something; each is stored as √weight, with the weight capped
-at 1, so that a dot product is the size of an overlap.
+Ratings are compared over the columns that both rows have (see `rating_similarity`), since a missing rating
+says nothing. Interests are compared over all columns, since not buying says something; each is stored as
+√weight, with the weight capped at 1, so that a dot product is the size of an overlap.
 """
 
 import math
@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from app.algorithms.kernel import Doubles, Floats, Ints, fast_kernel
+from app.algorithms.kernel import Floats, Ints, fast_kernel
 
 Similarity = Literal["auto", "pearson", "cosine", "jaccard", "minkowski"]
 ItemSimilarity = Literal[Similarity, "adjusted_cosine"]
@@ -23,9 +23,6 @@ KINDS = {
     "jaccard": JACCARD,
     "minkowski": MINKOWSKI,
 }
-# What is summed over the columns that rows a and b share.
-OVERLAP, WEIGHT, A, B, AA, AB, BB, GAPS = range(8)
-WIDEST_GAP = WEIGHT
 # Anything smaller is rounding noise.
 NEGLIGIBLE = 1e-6
 RARITY_POWER = 0.6
@@ -123,65 +120,3 @@ def shrunk(similarity: float, overlap: float, shrinkage: float, floor: float) ->
     """similarity · overlap / (overlap + shrinkage), since two shared columns are weak evidence."""
     result = similarity * overlap / (overlap + shrinkage)
     return result if overlap > 0 and result >= floor else np.float32(0)  # type: ignore[return-value]
-
-
-@fast_kernel
-def compare_ratings(
-    columns: Ints, ratings: Floats, by_column: Rows, weights: Floats, counts: Floats, measure: Measure
-) -> Floats:
-    """One row's similarity to every other. `weights` are the columns', and `counts` the rows' lengths."""
-    sums = np.zeros((len(counts), 8))
-    offsets, others, values = by_column
-    for place in range(len(columns)):
-        column, a = columns[place], np.float64(ratings[place])
-        weight = np.float64(weights[column])
-        cells = range(np.uint64(offsets[column]), np.uint64(offsets[column + 1]))
-        if measure.kind == MINKOWSKI:
-            for cell in cells:
-                gap = abs(a - values[cell]) * weight
-                _add_gap(sums, others[cell], gap, measure.order)
-            continue
-        for cell in cells:
-            other, b = np.uint32(others[cell]), np.float64(values[cell])
-            sums[other, OVERLAP] += 1
-            sums[other, WEIGHT] += weight
-            sums[other, A] += weight * a
-            sums[other, B] += weight * b
-            sums[other, AA] += weight * a * a
-            sums[other, AB] += weight * a * b
-            sums[other, BB] += weight * b * b
-    similarities = np.zeros(len(counts), np.float32)
-    shrinkage, floor = np.float32(measure.shrinkage), np.float32(measure.floor)
-    for other in range(len(counts)):
-        if sums[other, OVERLAP]:
-            similarity = _from_sums(sums, other, len(columns) + counts[other], measure)
-            similarities[other] = shrunk(
-                np.float32(similarity), np.float32(sums[other, OVERLAP]), shrinkage, floor
-            )
-    return similarities
-
-
-@fast_kernel
-def _add_gap(sums: Doubles, other: int, gap: float, order: float) -> None:
-    """Keeps Σ (gap / widest gap)^order, which overflows at no order, not even infinity."""
-    widest = sums[other, WIDEST_GAP]
-    sums[other, OVERLAP] += 1
-    if gap > widest:
-        sums[other, GAPS] = 1 + sums[other, GAPS] * (widest / gap) ** order
-        sums[other, WIDEST_GAP] = gap
-    elif gap > 0:
-        sums[other, GAPS] += (gap / widest) ** order
-
-
-@fast_kernel
-def _from_sums(sums: Doubles, other: int, both_counts: float, measure: Measure) -> float:
-    if measure.kind == JACCARD:
-        return float(sums[other, OVERLAP] / (both_counts - sums[other, OVERLAP]))
-    if measure.kind == MINKOWSKI:
-        return float(1 / (1 + sums[other, WIDEST_GAP] * sums[other, GAPS] ** (1 / measure.order)))
-    aa, ab, bb = sums[other, AA], sums[other, AB], sums[other, BB]
-    if measure.kind == PEARSON:
-        a, b, weight = sums[other, A], sums[other, B], sums[other, WEIGHT]
-        aa, ab, bb = aa - a * a / weight, ab - a * b / weight, bb - b * b / weight
-    varied = aa > NEGLIGIBLE**2 * sums[other, AA] and bb > NEGLIGIBLE**2 * sums[other, BB]
-    return float(ab / math.sqrt(aa * bb)) if varied else 0.0

@@ -1,5 +1,6 @@
 """User neighbours, found per request: similarities between customers go stale too quickly to store."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -9,13 +10,12 @@ from pydantic import Field
 from app.algorithms.context import Context
 from app.algorithms.contract import Live, Model, Query, Reason
 from app.algorithms.data import Dataset
-from app.algorithms.feedback import RATING, Actions
-from app.algorithms.kernel import Doubles, Floats, Ints, kernel
+from app.algorithms.kernel import Doubles, Floats, Ints, Longs, kernel
 from app.algorithms.nearest_users import (
+    Raters,
     Search,
     alike_by_interest,
-    audience_of,
-    gather,
+    histories_of,
     nearest_by_rating,
     positive_best,
 )
@@ -27,11 +27,9 @@ from app.algorithms.neighbourhood import (
     neighbour_reason,
 )
 from app.algorithms.rated import latest_ratings
+from app.algorithms.rating_similarity import unpacked
 from app.algorithms.selection import NO_SCORE, Ranking
 from app.algorithms.similarity import Rows, Similarity, row_means
-
-# An item's raters are read up to this share of the reach.
-RATERS_SHARE = 50
 
 
 class UserKnnParams(NeighbourParams):
@@ -50,12 +48,8 @@ class UserKnnParams(NeighbourParams):
     candidates: int = Field(
         300, ge=1, le=MOST_NEIGHBOURS, description="How many customers' histories are read for a list."
     )
-    reach: int = Field(
-        300_000,
-        ge=10_000,
-        le=20_000_000,
-        description="How many actions a request may read to find neighbours. A thousandth of it is how many "
-        "of the customer's latest items it starts from.",
+    history_items: int = Field(
+        300, ge=1, le=10_000, description="How many of the customer's latest items are compared."
     )
 
 
@@ -78,20 +72,21 @@ class UserKnn(Model):
         return cls(params=params)
 
     def scores(self, query: Query, live: Live) -> Floats:
-        scores = np.full(live.item_count, NO_SCORE)
         if self._ranks_by_rating(query):
             items, ballot, support = self._list_ballot(query, live)
             ratings = ballot.predictions(support)
+            scores = np.full(live.item_count, NO_SCORE)
             scores[items] = np.where(np.isnan(ratings), NO_SCORE, ratings)
-        else:
-            _, _, items, shares = self._interest_votes(query, live)
-            totals = np.bincount(items, shares, len(scores))
-            np.copyto(scores, totals, where=totals > 0)
-        return scores
+            return scores
+        _, _, items, shares = self._interest_votes(query, live)
+        totals = np.bincount(items, shares, live.item_count).astype(np.float32)
+        return np.where(totals > 0, totals, NO_SCORE)
 
     def predict(self, query: Query, live: Live, items: Ints) -> Floats:
-        distinct, places = np.unique(items, return_inverse=True)
-        return self._rating_ballot(query, live, distinct.astype(np.int32)).predictions()[places]
+        return self.predict_many([query], live, [items])[0]
+
+    def predict_many(self, queries: Sequence[Query], live: Live, items: Sequence[Ints]) -> list[Floats]:
+        return [ballot.predictions() for ballot in self._rating_ballots(queries, live, items)]
 
     def explain(self, query: Query, live: Live, item: int) -> list[Reason]:
         if self._ranks_by_rating(query):
@@ -101,17 +96,18 @@ class UserKnn(Model):
         return [neighbour_reason("user", shares[vote], users[vote], similarities[vote]) for vote in votes]
 
     def explain_prediction(self, query: Query, live: Live, item: int) -> list[Reason]:
-        return self._rating_ballot(query, live, np.array([item], np.int32)).reasons("user")
+        return next(self._rating_ballots([query], live, [np.array([item], np.int32)])).reasons("user")
 
     def similar_users(self, query: Query, live: Live, k: int) -> Ranking:
         """Those who rate alike if the customer mostly rates, and else those who choose alike."""
         if self.params.ranks_by_rating("pearson", query.history):
-            nearest = _nearest(*nearest_by_rating(query, live, self._search(ratings=True)), k)
+            nearest = nearest_by_rating(query, live, self._search(ratings=True), k)
             if len(nearest.items) or self._ranks_by_rating(query):
                 return nearest
         search = self._search(ratings=False)
         alike = alike_by_interest(query, live, search._replace(candidates=max(search.candidates, k)))
-        return _nearest(alike.users, alike.similarities, k)
+        places, similarities = positive_best(alike.similarities, k)
+        return Ranking(alike.users[places], similarities)
 
     def _ranks_by_rating(self, query: Query) -> bool:
         return self.params.ranks_by_rating(self.params.similarity, query.history)
@@ -120,7 +116,9 @@ class UserKnn(Model):
         params = self.params
         usual = "pearson" if ratings else "cosine"
         measure = params.measure(usual if params.similarity == "auto" else params.similarity, ratings=ratings)
-        return Search(measure, params.variance_weighting, params.reach, max(params.candidates, params.k or 0))
+        return Search(
+            measure, params.variance_weighting, params.history_items, max(params.candidates, params.k or 0)
+        )
 
     def _interest_votes(self, query: Query, live: Live) -> tuple[Ints, Floats, Ints, Doubles]:
         """For each interest of each neighbour: who, how similar, the item and its share."""
@@ -137,59 +135,98 @@ class UserKnn(Model):
     def _list_ballot(self, query: Query, live: Live, item: int | None = None) -> tuple[Ints, Ballot, int]:
         """The items that the nearest customers rated, or one item, their ballot, and the votes one needs."""
         search = self._search(ratings=True)
-        nearest = _nearest(*nearest_by_rating(query, live, search), search.candidates)
-        actions = search.histories(live, nearest.items)
-        rated = np.flatnonzero(np.bincount(actions["item"][actions["kind"] == RATING]))
-        items = np.array(rated if item is None else [item], np.int32)
-        k = self.params.neighbour_count(ratings=True, most=MOST_NEIGHBOURS)
-        support = min(self.params.needed_support(len(nearest.items)), k)
-        return items, self._ballot(query, live, items, nearest, actions, whole_histories=True), support
-
-    def _rating_ballot(self, query: Query, live: Live, items: Ints) -> Ballot:
-        users, similarities = nearest_by_rating(query, live, self._search(ratings=True))
-        order = np.argsort(-similarities, kind="stable")[: np.count_nonzero(similarities)]
-        actions = audience_of(live, items if len(order) else items[:0], self.params.reach // RATERS_SHARE)
-        nearest = Ranking(users[order], similarities[order])
-        return self._ballot(query, live, items, nearest, actions, whole_histories=False)
-
-    def _ballot(
-        self,
-        query: Query,
-        live: Live,
-        items: Ints,
-        nearest: Ranking,
-        actions: Actions,
-        *,
-        whole_histories: bool,
-    ) -> Ballot:
-        """Each item's first k ratings by the `nearest` among `actions`."""
-        params, rated = self.params, gather(actions, nearest.items, False, True)
-        place_of = np.full(max(rated.columns.max(initial=0), items.max(initial=0)) + 1, -1, np.int32)
+        nearest = nearest_by_rating(query, live, search, search.candidates)
+        rated = histories_of(live, nearest.items, ratings=True)
+        counts = np.bincount(rated.columns, minlength=(item or 0) + 1)
+        items = np.array(np.flatnonzero(counts) if item is None else [item], np.int32)
+        place_of = np.full(len(counts), -1, np.int32)
         place_of[items] = np.arange(len(items))
-        k = params.neighbour_count(ratings=True, most=MOST_NEIGHBOURS)
+        k = self.params.neighbour_count(ratings=True, most=MOST_NEIGHBOURS)
         ranks, cells = _first_votes(rated, place_of, len(items), k)
-        votes, bases = rated.values[cells], np.zeros(len(items), np.float32)
-        if params.combine == "adjusted" and len(cells):
-            means = row_means(rated.offsets, rated.values)
-            if not whole_histories:
-                voters = np.unique(ranks)
-                users = nearest.items[voters]
-                theirs = gather(self._search(ratings=True).histories(live, users), users, False, True)
-                means[voters] = np.where(
-                    np.diff(theirs.offsets), row_means(theirs.offsets, theirs.values), means[voters]
-                )
-            votes -= means[ranks]
-            bases += latest_ratings(query.history).ratings.mean()
-        similarities = nearest.scores[ranks]
-        weights = params.influence(similarities, params.combine)
+        votes = rated.values[cells]
+        if self.params.combine == "adjusted":
+            votes -= row_means(rated.offsets, rated.values)[ranks]
+        voters = Ranking(nearest.items[ranks], nearest.scores[ranks])
+        ballot = self._ballot(query, len(items), place_of[rated.columns[cells]], voters, votes)
+        return items, ballot, min(self.params.needed_support(len(nearest.items)), k)
+
+    def _rating_ballots(
+        self, queries: Sequence[Query], live: Live, items: Sequence[Ints]
+    ) -> Iterator[Ballot]:
+        """For each customer, the ratings of each of their items by the k nearest who rated it."""
+        search, k = (
+            self._search(ratings=True),
+            self.params.neighbour_count(ratings=True, most=MOST_NEIGHBOURS),
+        )
+        owns = [search.latest_ratings(query, live) for query in queries]
+        raters = Raters(live, search, [*items, *(own.items for own in owns)])
+        key_of = np.zeros(len(raters.users), np.int64)
+        for query, own, wanted in zip(queries, owns, items, strict=True):
+            places, keys, votes = _nearest_votes(
+                raters.like(query.user, own), raters.rows(wanted), *raters.by_item, k, key_of
+            )
+            neighbours, similarities = unpacked(keys)
+            if self.params.combine == "adjusted":
+                votes -= raters.means(neighbours)
+            yield self._ballot(
+                query, len(wanted), places, Ranking(raters.users[neighbours], similarities), votes
+            )
+
+    def _ballot(self, query: Query, item_count: int, places: Ints, voters: Ranking, votes: Floats) -> Ballot:
+        bases = np.zeros(item_count, np.float32)
+        if self.params.combine == "adjusted" and len(votes):
+            ratings = latest_ratings(query.history).ratings
+            bases += ratings.sum() / len(ratings)
         return Ballot(
-            bases, place_of[rated.columns[cells]], nearest.items[ranks], similarities, weights, votes
+            bases, places, *voters, self.params.influence(voters.scores, self.params.combine), votes
         )
 
 
-def _nearest(users: Ints, similarities: Floats, k: int) -> Ranking:
-    places, scores = positive_best(similarities, k)
-    return Ranking(users[places], scores)
+@kernel
+def _nearest_votes(
+    alike: Longs, rows: Ints, offsets: Ints, raters: Ints, ratings: Floats, k: int, key_of: Longs
+) -> tuple[Ints, Longs, Floats]:
+    """For the k nearest raters in each row, in no order: the row's place, the rater's key and their rating.
+
+    `key_of` has a zero for each rater, and is left that way.
+    """
+    for key in alike:
+        key_of[np.uint32(key)] = key
+    room = longest = count = 0
+    for row in rows:
+        size = offsets[row + 1] - offsets[row]
+        room, longest = room + min(size, k), max(longest, size)
+    places, keys, votes = np.empty(room, np.int32), np.empty(room, np.int64), np.empty(room, np.float32)
+    theirs = np.empty(longest, np.int64)
+    for place in range(len(rows)):
+        first, size = offsets[rows[place]], offsets[rows[place] + 1] - offsets[rows[place]]
+        for cell in range(size):
+            theirs[cell] = key_of[np.uint32(raters[np.uint32(first + cell)])]
+        limit = _limit_for(theirs[:size], k)
+        for cell in range(size):
+            if theirs[cell] < limit:
+                places[count], keys[count], votes[count] = place, theirs[cell], ratings[first + cell]
+                count += 1
+    for key in alike:
+        key_of[np.uint32(key)] = 0
+    return places[:count], keys[:count], votes[:count]
+
+
+@kernel
+def _limit_for(keys: Longs, k: int) -> int:
+    """A number that k of the distinct negative keys lie below, or all if they are fewer.
+
+    Bisection only counts, which vectorises, while a heap mispredicts a branch at every step.
+    """
+    low, high, limit = 1 - (1 << 63), 0, 0
+    while True:
+        below = 0
+        for place in range(len(keys)):
+            below += keys[place] < limit
+        if below == k or (below < k and limit == 0):
+            return limit
+        low, high = (limit, high) if below < k else (low, limit)
+        limit = low + (high - low) // 2
 
 
 @kernel

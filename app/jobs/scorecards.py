@@ -82,18 +82,21 @@ class Scorecard:
         self, view: View, cases: Sequence[Case], popularity: Doubles, progress: Callable[[float], None]
     ) -> None:
         """`popularity` is the share of customers who had each product."""
-        model, lists, truths = view.served.model, [], []
-        for done, (user, chosen, rated) in enumerate(cases):
-            progress(done / len(cases))
-            user_id = view.state.customers.ids[user]
-            if chosen:
-                lists.append(self._list_for(view, user_id))
-                truths.append(chosen)
-                self.users.append(user)
-                self.figures["mean_popularity"].append(metrics.mean_popularity(lists[-1:], popularity))
-            if len(rated.items) and model and "predict" in model.abilities:
-                self.predicted += ratings_for(view, user_id, rated.items).ratings.tolist()
-                self.actual += rated.ratings.tolist()
+        model, ids, lists = view.served.model, view.state.customers.ids, []
+        choosers = [case for case in cases if case.chosen]
+        for done, case in enumerate(choosers):
+            progress(done / len(choosers))
+            lists.append(self._list_for(view, ids[case.user]))
+            self.users.append(case.user)
+            self.figures["mean_popularity"].append(metrics.mean_popularity(lists[-1:], popularity))
+        raters = [case for case in cases if len(case.rated.items) and model and "predict" in model.abilities]
+        answers = ratings_for(
+            view, [ids[case.user] for case in raters], [case.rated.items for case in raters]
+        )
+        for case, answer in zip(raters, answers, strict=True):
+            self.predicted += answer.ratings.tolist()
+            self.actual += case.rated.ratings.tolist()
+        truths = [case.chosen for case in choosers]
         for name, values in metrics.list_metrics(lists, truths, self.request.n).items():
             self.figures[name] += values.tolist()
         if lists:

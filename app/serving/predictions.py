@@ -1,6 +1,7 @@
 """Predicted ratings and similar customers, both from the live history."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from typing import NotRequired
 
 import numpy as np
@@ -9,7 +10,7 @@ from typing_extensions import TypedDict
 
 from app.algorithms.contract import Query
 from app.algorithms.kernel import Ints
-from app.algorithms.prediction import Predictions, explain_rating, predict_ratings
+from app.algorithms.prediction import Predictions, explain_rating, predict_for_each
 from app.algorithms.user_knn import UserKnn, UserKnnParams
 from app.records import Id, Name
 from app.serving.explanations import Explanation, explanations
@@ -18,6 +19,8 @@ from app.serving.pipeline import View, capable, query_of
 from app.serving.registry import AUTO
 
 UNKNOWN_ITEM = -1
+# Their histories are in memory together.
+CUSTOMERS_AT_ONCE = 2000
 
 
 class Pair(BaseModel):
@@ -66,31 +69,37 @@ def predict(view: View, request: PredictionRequest) -> list[Prediction]:
     rows_of: defaultdict[str, list[int]] = defaultdict(list)
     for row, pair in enumerate(request.pairs):
         rows_of[pair.user_id].append(row)
+    item_ids = [pair.item_id for pair in request.pairs]
+    number_of = {item_id: _product(view, item_id) for item_id in set(item_ids)}
+    products = np.array([number_of[item_id] for item_id in item_ids], np.int32)
+    predicted = ratings_for(view, list(rows_of), [products[rows] for rows in rows_of.values()])
     answers: dict[int, Prediction] = {}
-    for user_id, rows in rows_of.items():
-        item_ids = [request.pairs[row].item_id for row in rows]
-        items = np.array([_product(view, item_id) for item_id in item_ids], np.int32)
-        ratings, sources, causes = ratings_for(view, user_id, items)
-        for place, row in enumerate(rows):
+    for (user_id, rows), predictions in zip(rows_of.items(), predicted, strict=True):
+        for row, rating, source, cause in zip(rows, *predictions, strict=True):
             answers[row] = {
                 "user_id": user_id,
-                "item_id": item_ids[place],
+                "item_id": item_ids[row],
                 # The shortest decimal that is this float32, so that the end of a scale stays on it.
-                "rating": float(str(ratings[place])),
-                "source": view.served.name if sources[place] == "model" else sources[place],
-                "fallback": sources[place] != "model",
-                "reason": causes[place],
+                "rating": float(str(rating)),
+                "source": view.served.name if source == "model" else source,
+                "fallback": source != "model",
+                "reason": cause,
             }
             if request.explain:
                 baseline, query = view.bestsellers.of(state), _query(view, user_id)
-                reasons = explain_rating(model, baseline, query, state, int(items[place]))
+                reasons = explain_rating(model, baseline, query, state, int(products[row]))
                 answers[row]["explanation"] = explanations(state, reasons)
     return [answers[row] for row in range(len(answers))]
 
 
-def ratings_for(view: View, user_id: str, products: Ints) -> Predictions:
-    baseline = view.bestsellers.of(view.state)
-    return predict_ratings(view.served.model, baseline, _query(view, user_id), view.state, products)
+def ratings_for(view: View, user_ids: Sequence[str], products: Sequence[Ints]) -> list[Predictions]:
+    """For each customer, the ratings of their own list of products."""
+    baseline, predicted = view.bestsellers.of(view.state), []
+    for first in range(0, len(user_ids), CUSTOMERS_AT_ONCE):
+        some = slice(first, first + CUSTOMERS_AT_ONCE)
+        queries = [_query(view, user_id) for user_id in user_ids[some]]
+        predicted += predict_for_each(view.served.model, baseline, queries, view.state, products[some])
+    return predicted
 
 
 def similar_users(view: View, request: SimilarUsersRequest) -> list[SimilarUser]:

@@ -27,7 +27,7 @@ K = 40
 SHARED = {"similarity": "pearson", "k": K, "shrinkage": 0, "combine": "adjusted", "rank_by": "rating"}
 CASES = {
     "item_knn": ItemKnnParams(**SHARED, candidates=10_000),
-    "user_knn": UserKnnParams(**SHARED, reach=20_000_000),
+    "user_knn": UserKnnParams(**SHARED, history_items=10_000),
 }
 TARGET = 20
 # Predictions this close agree. The others differ in which of several equally near neighbours comes 40th.
@@ -76,10 +76,8 @@ def _nextpick(name: str, params: Params, data: Dataset, test: pl.DataFrame) -> t
     start, data, context = time.perf_counter(), replace(data), Context()
     model = algorithm_named(name).fit(data, params, context)
     users, starts = np.unique(test["user"], return_index=True)
-    questions = zip(users.tolist(), np.split(test["item"].to_numpy(writable=True), starts[1:]), strict=True)
-    answers = [
-        model.predict(Query(data.history(user), 0, user=user), data, items) for user, items in questions
-    ]
+    queries = [Query(data.history(user), 0, user=user) for user in users.tolist()]
+    answers = model.predict_many(queries, data, np.split(test["item"].to_numpy(writable=True), starts[1:]))
     return time.perf_counter() - start, np.concatenate(answers).clip(1, 5)
 
 

@@ -74,3 +74,25 @@ def test_an_item_that_two_neighbours_rated_is_not_listed():
     assert model_with(similarity="pearson").top(
         query_for(data, 0), data, np.arange(4) > 1, 2
     ).items.tolist() == [3]
+
+
+@pytest.mark.parametrize("similarity", ["pearson", "jaccard", "minkowski"])
+def test_customers_asked_about_together_get_what_each_gets_alone(similarity, monkeypatch):
+    data = plain.ratings_of(plain.random_table(1, 5, users=200, items=60, filled=0.06))
+    model, queries = model_with(similarity=similarity, k=3), [query_for(data, user) for user in range(40)]
+    items = [np.arange(user, 60, 3, dtype=np.int32) for user in range(40)]
+    alone = np.concatenate([model.predict(q, data, wanted) for q, wanted in zip(queries, items, strict=True)])
+    monkeypatch.setattr("app.algorithms.nearest_users.READ_AT_ONCE", 7)
+    assert np.isfinite(alone).sum() > 20
+    np.testing.assert_allclose(np.concatenate(model.predict_many(queries, data, items)), alone, atol=1e-6)
+
+
+def test_of_equally_near_neighbours_exactly_k_count():
+    data = plain.ratings_of(np.array([[5, 1, np.nan], *([5, 1, rating] for rating in (1, 2, 3, 4, 5))]))
+    model = model_with(similarity="pearson", k=2, combine="mean")
+    assert model.predict(query_for(data, 0), data, np.array([2], np.int32)).tolist() == [1.5]
+
+
+def test_a_neighbour_who_rates_everything_the_same_has_no_correlation():
+    data = plain.ratings_of(np.array([np.linspace(1, 5, 50), np.full(50, 3.7), np.linspace(2, 3, 50)]))
+    assert similarities(model_with(similarity="pearson"), data, 0) == pytest.approx([0, 0, 1], abs=1e-5)
