@@ -1,4 +1,4 @@
-"""/v1/users and /v1/user-merges"""
+"""/v1/users, /v1/user-exports and /v1/user-merges"""
 
 from pydantic import BaseModel, ConfigDict
 from typing_extensions import TypedDict
@@ -8,7 +8,7 @@ from app.api.routing import CurrentShop, InQuery, needs
 from app.api.schemas import Accepted, Deleted
 from app.records import Id
 from app.shop import customers
-from app.shop.customers import Customer
+from app.shop.customers import Customer, CustomerData
 from app.shop.paging import Page
 
 router = routing.router("Customers")
@@ -50,6 +50,12 @@ def erase_user(shop: CurrentShop, user_id: Id) -> Deleted:
     """Erases everything about a customer."""
     customers.erase(shop, user_id)
     return {"deleted": 1}
+
+
+@router.get("/user-exports")
+def export_user(shop: CurrentShop, user_id: Id) -> CustomerData:
+    """Everything that is stored about one customer."""
+    return customers.export(shop, user_id)
 
 
 @router.post("/user-merges", openapi_extra=needs("write"))

@@ -1,92 +1,124 @@
 """Every item list: history, then what is allowed, then the model, then fallbacks until the list is full."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import NamedTuple, NotRequired
+from collections.abc import Sequence
+from typing import Any, NotRequired, Protocol, cast
 
 import numpy as np
 from typing_extensions import TypedDict
 
 from app.algorithms.contract import Ability, Model, Query, Reason
 from app.algorithms.feedback import ACTION, PURCHASE, RATING, Actions
-from app.algorithms.kernel import Mask, atomic_kernel
-from app.algorithms.popular import Measure
+from app.algorithms.kernel import Ints, Mask, atomic_kernel
+from app.algorithms.rules import Companions
 from app.algorithms.selection import Ranking
 from app.algorithms.table import ALGORITHMS, algorithm_named
 from app.errors import InvalidInputError
 from app.records import Kind
-from app.serving.bestsellers import Bestsellers
-from app.serving.effort import LONGEST_ON_LOOP, TooSlowError
+from app.serving.cursors import shown_before
 from app.serving.explanations import Explanation, explanations
-from app.serving.options import ListOptions, PopularRequest, RecommendationRequest, SimilarItemsRequest
+from app.serving.matching import Matcher, shown_value
+from app.serving.merchandising import arranged
+from app.serving.options import ListOptions, PopularRequest
 from app.serving.registry import Served
-from app.state.catalogue import IGNORED, Catalogue
-from app.state.live import LiveState
+from app.serving.supply import Supply, popular_source
+from app.serving.view import Entry, Source, View
+from app.state.catalogue import IGNORED
+
+__all__ = ["View"]
 
 NOBODY = -1
-
-
-class View(NamedTuple):
-    """What one request sees. Unless it is `patient`, slow work raises TooSlowError."""
-
-    state: LiveState
-    served: Served
-    bestsellers: Bestsellers
-    now: int
-    patient: bool = True
+# Rough microseconds to show one item's fields.
+FIELDS_EFFORT = 5
+_FIGURES = ("support", "confidence", "lift")
 
 
 class ListedItem(TypedDict):
     item_id: str
     score: float
-    # The model's name, or the fallback: "popular", or "catalogue" for items that nobody has touched.
+    # The model's name, "pinned", or a fallback: "similar", "popular", "candidates" or "catalogue".
     source: str
+    fields: NotRequired[dict[str, Any]]
     explanation: NotRequired[list[Explanation]]
+    # In a list of what is bought together; null for an item that no rule led to.
+    support: NotRequired[float | None]
+    confidence: NotRequired[float | None]
+    lift: NotRequired[float | None]
 
 
-class Source(NamedTuple):
-    name: str
-    top: Callable[[Mask, int], Ranking]
-    explain: Callable[[int], list[Reason]]
+class Listing(list[ListedItem]):
+    """A page of items, with what the answer around it needs."""
+
+    __slots__ = ("fallbacks", "has_more", "shown")
+
+    # The numbers of the items on this page and those before it.
+    shown: list[int]
+    has_more: bool
+    fallbacks: int
 
 
-def recommend(view: View, request: RecommendationRequest) -> list[ListedItem]:
+class _Pairing(Protocol):
+    def bought_together(self, items: Ints, allowed: Mask, k: int) -> Companions: ...
+
+
+def recommend(view: View, request: ListOptions) -> Listing:
     state, model = view.state, capable(view.served, "recommend")
-    query = query_of(view, request, request.item_ids)
+    query = query_of(view, request, request.own_items)
     sources = []
     if model and (len(query.history) or model.name == "popular"):
-        _afford(view, model.effort(query, state) + request.n)
+        view.afford((effort := model.effort(query, state)) + request.n)
         sources.append(
             Source(
                 view.served.name,
                 lambda allowed, k: model.top(query, state, allowed, k),
                 lambda item: model.explain(query, state, item),
+                effort,
             )
         )
     return fill(view, request, query, sources)
 
 
-def similar_items(view: View, request: SimilarItemsRequest) -> list[ListedItem]:
-    state, model = view.state, capable(view.served, "similar_items")
-    query = query_of(view, request, [request.item_id])
-    sources = []
-    if model and query.focus:
-        viewed = query._replace(history=query.history[-1:], user=NOBODY)
-        _afford(view, model.effort(viewed, state) + request.n)
-        item = int(viewed.history["item"][0])
-        scores: dict[int, float] = {}
-
-        def top(allowed: Mask, k: int) -> Ranking:
-            ranking = model.similar(item, state, allowed, k)
-            scores.update(zip(ranking.items.tolist(), ranking.scores.tolist(), strict=True))
-            return ranking
-
-        sources.append(Source(view.served.name, top, lambda other: [Reason("item", scores[other], (item,))]))
+def similar_items(view: View, request: ListOptions) -> Listing:
+    model = capable(view.served, "similar_items")
+    query = query_of(view, request, request.own_items)
+    sources = (
+        [_similar_source(view, view.served.name, model, query, request.n)] if model and query.focus else []
+    )
     return fill(view, request, query, sources)
 
 
-def popular(view: View, request: PopularRequest) -> list[ListedItem]:
-    sources = [] if request.by == "bestselling" else [_popular_source(view, request.by, request.by)]
-    return fill(view, request, query_of(view, request, ()), sources)
+def bought_together(view: View, request: ListOptions) -> Listing:
+    state, model = view.state, capable(view.served, "bought_together")
+    query = query_of(view, request, request.own_items)
+    sources, found = [], dict[int, tuple[float, ...]]()
+    if model and query.focus:
+        cart = np.ascontiguousarray(query.history["item"][-query.focus :])
+        view.afford((effort := 60 + 20 * len(cart) + state.item_count / 200) + request.n)
+
+        def top(allowed: Mask, k: int) -> Ranking:
+            products, *columns = cast(_Pairing, model).bought_together(cart, allowed, k)
+            found.update(
+                zip(products.tolist(), zip(*(c.tolist() for c in columns), strict=True), strict=True)
+            )
+            return Ranking(products, columns[0])
+
+        def reasons(product: int) -> list[Reason]:
+            score, *figures = found[product]
+            return [
+                Reason("rule", score, tuple(cart.tolist()), figures=dict(zip(_FIGURES, figures, strict=True)))
+            ]
+
+        sources.append(Source(view.served.name, top, reasons, effort))
+        sources.append(_similar_source(view, "similar", model, query, request.n)._replace(is_fallback=True))
+    listing = fill(view, request, query, sources)
+    for listed in listing:
+        product = int(state.catalogue.products[state.catalogue.numbers[listed["item_id"]]])
+        _, listed["support"], listed["confidence"], listed["lift"] = found.get(product, (None,) * 4)
+    return listing
+
+
+def popular(view: View, request: PopularRequest) -> Listing:
+    source = popular_source(view, "popular" if request.by == "bestselling" else request.by, request.by)
+    return fill(view, request, query_of(view, request, request.own_items), [source])
 
 
 def capable(served: Served, ability: Ability) -> Model | None:
@@ -116,69 +148,75 @@ def query_of(view: View, options: ListOptions, item_ids: Sequence[str]) -> Query
     return Query(np.concatenate([history, own], dtype=ACTION), view.now, options.repeats, len(own), user)
 
 
-def fill(view: View, options: ListOptions, query: Query, sources: list[Source]) -> list[ListedItem]:
-    """Takes from each source in turn, then from the fallbacks, until there are `n` items."""
-    if options.explain and not view.patient:
-        raise TooSlowError
+def fill(view: View, options: ListOptions, query: Query, sources: list[Source]) -> Listing:
+    """Narrows the catalogue before anything is ranked, so a page is full whenever enough items qualify."""
+    if options.explain:
+        view.afford(float("inf"))
     catalogue = view.state.catalogue
-    listable = catalogue.listable
-    allowed = _without_history(
-        _products_among(catalogue, listable), query.history, query.focus, query.repeats
-    )
-    if options.exclude:
-        excluded = catalogue.products[catalogue.known(options.exclude)]
+    if options.filter or options.category or options.candidates is not None:
+        items = _narrowed(view, options)
+        products = catalogue.products_among(items)
+    else:
+        # Cut to one length, since the catalogue may grow meanwhile.
+        products = catalogue.offered()
+        items = catalogue.listable[: len(products)]
+    allowed = _without_history(products, query.history, query.focus, query.repeats)
+    earlier = [] if options.cursor is None else shown_before(options.cursor, len(allowed))
+    if earlier or options.exclude:
+        excluded = catalogue.products[earlier + catalogue.known(options.exclude)]
         allowed[excluded[(excluded != IGNORED) & (excluded < len(allowed))]] = False
-    listed: list[ListedItem] = []
-    ids, variants, ceiling = catalogue.ids, catalogue.variants, float("inf")
-    for source in _with_fallbacks(view, sources):
-        ranking = source.top(allowed, options.n - len(listed))
-        for product, score in zip(ranking.items.tolist(), ranking.scores.tolist(), strict=True):
-            item = _first_listable(variants[product], listable) if product in variants else product
-            # A fallback scores on another scale, and must not seem better than what precedes it.
-            listed.append({"item_id": ids[item], "score": min(score, ceiling), "source": source.name})
-            if options.explain:
-                listed[-1]["explanation"] = explanations(view.state, source.explain(product))
-        if len(listed) >= options.n:
-            break
-        allowed[ranking.items] = False
-        ceiling = listed[-1]["score"] if listed else ceiling
-    return listed
-
-
-def _with_fallbacks(view: View, sources: Iterable[Source]) -> Iterator[Source]:
-    yield from sources
-    yield _popular_source(view, "popular", "bestselling")
-    yield Source("catalogue", _newest, lambda _item: [])
-
-
-def _popular_source(view: View, name: str, by: Measure) -> Source:
-    counted = view.bestsellers.of(view.state, patient=view.patient)
-    return Source(
-        name, lambda allowed, k: counted.leaders(by, allowed, k), lambda item: counted.reasons(by, item)
+    qualifying, supply = int(np.count_nonzero(allowed)), Supply(view, options, sources)
+    if options.pins or options.boosts or options.popularity or options.diversity:
+        entries = arranged(supply, Matcher(view, options.own_items, len(items)), items, allowed, len(earlier))
+    else:
+        entries = supply.take(items, allowed, min(options.n, qualifying))
+    ids = catalogue.ids
+    listing = Listing(
+        [{"item_id": ids[item], "score": score, "source": source.name} for item, _, score, source in entries]
     )
+    listing.shown = earlier + [entry[0] for entry in entries]
+    listing.has_more = qualifying > len(entries) > 0
+    listing.fallbacks = len([entry for entry in entries if entry[3].is_fallback])
+    if options.fields or options.explain:
+        _add_details(view, options, listing, entries)
+    return listing
 
 
-def _newest(allowed: Mask, k: int) -> Ranking:
-    items = np.flatnonzero(allowed)[::-1][:k].astype(np.int32)
-    return Ranking(items, np.zeros(len(items), np.float32))
+def _narrowed(view: View, options: ListOptions) -> Mask:
+    listable = view.state.catalogue.listable
+    matcher = Matcher(view, options.own_items, len(listable))
+    items = matcher.matching(options.filter) if options.filter else listable.copy()
+    if options.category:
+        items &= matcher.having("categories", options.category)
+    if options.candidates is not None:
+        items &= matcher.with_ids(options.candidates)
+    items &= listable
+    return items
 
 
-def _afford(view: View, effort: float) -> None:
-    if effort > LONGEST_ON_LOOP and not view.patient:
-        raise TooSlowError
+def _add_details(view: View, options: ListOptions, listing: Listing, entries: list[Entry]) -> None:
+    view.afford(len(entries) * (FIELDS_EFFORT + len(options.fields) / 2))
+    catalogue = view.state.catalogue
+    for listed, (item, product, _, source) in zip(listing, entries, strict=True):
+        if options.fields:
+            document = catalogue.document(item)
+            listed["fields"] = {name: shown_value(catalogue, item, document, name) for name in options.fields}
+        if options.explain:
+            listed["explanation"] = explanations(view.state, source.explain(product))
 
 
-def _products_among(catalogue: Catalogue, items: Mask) -> Mask:
-    """The products that have one of these items as a variant."""
-    if not catalogue.variants:
-        return items
-    products = np.zeros(len(items), np.bool_)
-    products[catalogue.products[: len(items)][items]] = True
-    return products
+def _similar_source(view: View, name: str, model: Model, query: Query, n: int) -> Source:
+    """The neighbours of the request's last item."""
+    viewed = query._replace(history=query.history[-1:], user=NOBODY)
+    view.afford((effort := model.effort(viewed, view.state)) + n)
+    item, scores = int(viewed.history["item"][0]), dict[int, float]()
 
+    def top(allowed: Mask, k: int) -> Ranking:
+        ranking = model.similar(item, view.state, allowed, k)
+        scores.update(zip(ranking.items.tolist(), ranking.scores.tolist(), strict=True))
+        return ranking
 
-def _first_listable(variants: list[int], listable: Mask) -> int:
-    return next((item for item in variants if item < len(listable) and listable[item]), variants[0])
+    return Source(name, top, lambda other: [Reason("item", scores[other], (item,))], effort)
 
 
 @atomic_kernel

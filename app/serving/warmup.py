@@ -20,7 +20,8 @@ def warm_up() -> None:
     }
     events, state = rows.as_events(columns), LiveState()
     rows.fingerprints(events, columns, None)
-    state.apply(Change(1, new_users=["a", "b"], new_items=["a", "b"], events=events))
+    variants = [(item, {"group_id": "g"}) for item in (1, 2)]
+    state.apply(Change(1, new_users=["a", "b"], new_items=["a", "b", "c"], documents=variants, events=events))
     pipeline.recommend(
         pipeline.View(state, Served(AUTO), Bestsellers(), now()), RecommendationRequest(user_id="a")
     )

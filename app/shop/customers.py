@@ -1,17 +1,19 @@
-"""Customers: looking them up, merging a visitor into one, and erasing one."""
+"""Customers: looking them up, merging a visitor into one, and exporting or erasing one."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from typing_extensions import TypedDict
 
 from app.errors import ConflictError, InvalidInputError, NotFoundError, TooLargeError
 from app.records import UNKNOWN_TIME, Kind, format_time
-from app.shop import paging
+from app.shop import feedback, paging
 from app.shop.shop import Shop
 from app.state import editing
 from app.state.live import LiveState
 from app.state.recording import Receipt, number
+from app.storage import impressions
 
 MOST_MERGES = 1000
 
@@ -22,6 +24,23 @@ class Customer(TypedDict):
     ratings: int
     first_seen: str | None
     last_seen: str | None
+
+
+class Seen(TypedDict):
+    """The lists of one scenario on one day. Its names are null once it is deleted."""
+
+    scenario: str | None
+    variant: str | None
+    first_seen: str | None
+    lists: int
+
+
+class CustomerData(TypedDict):
+    user_id: str
+    merged_ids: list[str]
+    events: list[dict[str, Any]]
+    ratings: list[dict[str, Any]]
+    impressions: list[Seen]
 
 
 def get(shop: Shop, user_id: str) -> Customer:
@@ -37,9 +56,29 @@ def listing(shop: Shop, page: paging.Page) -> tuple[list[Customer], str | None]:
     return [_described(state, user) for user in users], cursor
 
 
+def export(shop: Shop, user_id: str) -> CustomerData:
+    """Everything that is stored about a customer, or about a visitor who has only been shown lists."""
+    state = shop.state
+    user, ids = state.customers.numbers.get(user_id), [user_id]
+    if user is not None:
+        ids = [state.customers.ids[each] for each in (user, *state.customers.aliases(user))]
+    if not (seen := _seen(shop, ids)):
+        existing(state, user_id)
+    return {
+        "user_id": ids[0],
+        "merged_ids": ids[1:],
+        "events": _all_feedback(shop, user_id, ratings=False),
+        "ratings": _all_feedback(shop, user_id, ratings=True),
+        "impressions": seen,
+    }
+
+
 def erase(shop: Shop, user_id: str) -> None:
+    shop.storefront.flush()
     with shop.replica.write() as draft:
-        editing.erase(draft, existing(draft.state, user_id))
+        # A visitor who has only been shown lists has impressions and no number.
+        if user_id in draft.state.customers.numbers or not impressions.forget(draft.connection, [user_id]):
+            editing.erase(draft, existing(draft.state, user_id))
 
 
 def merge(shop: Shop, pairs: Sequence[tuple[str, str]]) -> Receipt:
@@ -74,6 +113,38 @@ def existing(state: LiveState, user_id: str) -> int:
             "There is no such customer. A first event or rating creates one.", field="user_id"
         )
     return user
+
+
+def _all_feedback(shop: Shop, user_id: str, *, ratings: bool) -> list[dict[str, Any]]:
+    entries, cursor = [], None
+    while True:
+        page = feedback.PairPage(user_id=user_id, limit=shop.settings.max_n, cursor=cursor)
+        found, cursor = feedback.listing(shop, page, ratings=ratings)
+        entries += found
+        if cursor is None:
+            return entries
+
+
+def _seen(shop: Shop, user_ids: list[str]) -> list[Seen]:
+    shop.storefront.flush()
+    with shop.database.read() as connection:
+        rows = impressions.of_customers(connection, user_ids)
+    names = {
+        (run.key, variant): (placement.name, name)
+        for placement in shop.storefront.placements().values()
+        for run in placement.stored.runs
+        for variant, (name, _) in enumerate(run.weights)
+    }
+    return [
+        {
+            "scenario": scenario,
+            "variant": variant,
+            "first_seen": format_time(row.first_time),
+            "lists": row.lists,
+        }
+        for row in rows
+        for scenario, variant in [names.get((row.run_key, row.variant), (None, None))]
+    ]
 
 
 def _described(state: LiveState, user: int) -> Customer:

@@ -7,6 +7,7 @@ from typing_extensions import TypedDict
 
 from app.records import Kind
 from app.shop.shop import Shop
+from app.shop.suspects import Suspect, suspects
 from app.state.catalogue import IGNORED
 from app.state.live import LiveState
 
@@ -29,6 +30,8 @@ class Stats(TypedDict):
     undated_events: int
     unavailable_items: int
     unused: list[Unused]
+    # Items that are probably not products.
+    suspects: list[Suspect]
     warnings: list[str]
 
 
@@ -42,6 +45,12 @@ def stats(shop: Shop) -> Stats:
     }
     guests, undated = state.tally.unnamed.tolist()
     items = int(np.count_nonzero(catalogue.exists))
+    warnings, likely = [*shop.registry.faults.values(), *_warnings(state, by_type, items)], suspects(state)
+    if likely:
+        names = ", ".join(suspect["item_id"] for suspect in likely[:5]) + (" and more" if likely[5:] else "")
+        warnings.append(
+            f'Some items may not be products: {names}. Set "ignored": true on those that are not.'
+        )
     return {
         "users": len(state.customers),
         "items": items,
@@ -52,7 +61,8 @@ def stats(shop: Shop) -> Stats:
         "undated_events": undated,
         "unavailable_items": items - int(np.count_nonzero(catalogue.listable)),
         "unused": list(_unused(state, by_type)),
-        "warnings": [*shop.registry.faults.values(), *_warnings(state, by_type, items)],
+        "suspects": likely,
+        "warnings": warnings,
     }
 
 

@@ -1,21 +1,22 @@
 """Items: their ids and documents, which may be listed, and which are variants of one product."""
 
 from bisect import insort
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
 import orjson
 
 from app.algorithms.data import ItemText
-from app.algorithms.kernel import Ints, Longs, Mask
+from app.algorithms.kernel import Ints, Longs, Mask, atomic_kernel
 from app.algorithms.packing import Arrays
 from app.records import ItemFields
 from app.state.arrays import pack_ids, unpack_ids, with_room
+from app.state.fields import Document, Fields
 from app.storage.changes import Change
 
-# An item's fields, without those at their default. A deleted item keeps its number, as {"deleted": true}.
-Document = dict[str, Any]
+__all__ = ["DELETED", "IGNORED", "Catalogue", "Document"]
+
 DELETED: Document = {"deleted": True}
 IGNORED = -1
 
@@ -50,6 +51,11 @@ class Catalogue:
         self._stored_ends = arrays.get("document_ends", np.empty(0, np.int64))
         self._edited: dict[int, bytes] = {}
         self._buffers = {name: arrays.get(name, np.empty(0, dtype)) for name, (dtype, _) in _COLUMNS.items()}
+        self.fields = Fields()
+        # What is derived from the arrays is kept with the count of the changes that it has seen.
+        self._edits = self._regroupings = 0
+        self._offered = -1, np.empty(0, np.bool_)
+        self._later_variants = -1, np.empty(0, np.int32), np.empty(0, np.int32)
         self._expose(len(self.ids))
         self.revision = int(self.revisions.max(initial=0))
         self.text_revision = int(self.text_revisions.max(initial=0))
@@ -59,8 +65,33 @@ class Catalogue:
         return len(self.products)
 
     def document(self, item: int) -> Document:
-        document: Document = orjson.loads(self._encoded(item))
+        document: Document = orjson.loads(self._encoded(item, self._edited))
         return document
+
+    def documents(self) -> Iterator[Document]:
+        """Every item's, as they are now, however late they are read."""
+        edited = self._edited.copy()
+        return (orjson.loads(self._encoded(item, edited)) for item in range(len(self)))
+
+    def offered(self) -> Mask:
+        """The products that have a listable variant. The caller must not change it."""
+        if not self.variants:
+            return self.listable
+        edits = self._edits
+        if self._offered[0] != edits:
+            self._offered = edits, self.products_among(self.listable)
+        return self._offered[1]
+
+    def products_among(self, items: Mask) -> Mask:
+        """The products that have one of these items as a variant. It may be `items` itself."""
+        if not self.variants:
+            return items
+        regroupings = self._regroupings
+        if self._later_variants[0] != regroupings:
+            products = self.products.copy()
+            later = np.flatnonzero((products != np.arange(len(products))) & (products != IGNORED))
+            self._later_variants = regroupings, later.astype(np.int32), products[later]
+        return _folded(items, *self._later_variants[1:])
 
     def described(self, item: int) -> dict[str, Any]:
         """The item with every field, as the API shows it."""
@@ -87,12 +118,16 @@ class Catalogue:
             self._buffers[name] = with_room(self._buffers[name], count, fill)
         self._buffers["products"][first:count] = np.arange(first, count)
         self._expose(count)
+        self._edits += 1
         # Last, so that a reader who finds an id also finds its entries.
         self.numbers.update(zip(ids, range(first, count), strict=True))
 
     def put(self, item: int, document: Document, revision: int) -> bool:
         before = self.document(item)
-        self._edited[item] = bytes(memoryview(orjson.dumps(document)))  # orjson's own buffer is far larger.
+        with self.fields.changing:
+            # orjson's own buffer is far larger.
+            self._edited[item] = bytes(memoryview(orjson.dumps(document)))
+            self.fields.update(item, before, document)
         self.exists[item] = "deleted" not in document
         self.listable[item] = (
             self.exists[item] and document.get("available", True) and "ignored" not in document
@@ -105,10 +140,12 @@ class Catalogue:
         regrouped = any(before.get(name) != document.get(name) for name in ("group_id", "ignored"))
         if regrouped:
             self._regroup(item, before, document)
+            self._regroupings += 1
+        self._edits += 1
         return text_changed or regrouped
 
     def arrays(self) -> Arrays:
-        encoded = [self._encoded(item) for item in range(len(self))]
+        encoded = [self._encoded(item, self._edited) for item in range(len(self))]
         return {name: getattr(self, name).copy() for name in _COLUMNS} | {
             "item_ids": pack_ids(self.ids),
             "documents": np.frombuffer(b"".join(encoded), np.uint8),
@@ -122,9 +159,9 @@ class Catalogue:
         for name, buffer in self._buffers.items():
             setattr(self, name, buffer[:count])
 
-    def _encoded(self, item: int) -> bytes:
-        if item in self._edited or item >= len(self._stored_ends):
-            return self._edited.get(item, b"{}")
+    def _encoded(self, item: int, edited: dict[int, bytes]) -> bytes:
+        if item in edited or item >= len(self._stored_ends):
+            return edited.get(item, b"{}")
         return self._stored[self._stored_ends[item - 1] if item else 0 : self._stored_ends[item]].tobytes()
 
     def _regroup(self, item: int, before: Document, after: Document) -> None:
@@ -149,3 +186,13 @@ class Catalogue:
 
 def _text_of(document: Document) -> ItemText:
     return ItemText(**{name: document[name] for name in ItemText._fields if name in document})
+
+
+@atomic_kernel
+def _folded(items: Mask, variants: Ints, products: Ints) -> Mask:
+    folded = items.copy()
+    for at in range(np.searchsorted(variants, len(items))):
+        variant = np.uint32(variants[at])
+        folded[np.uint32(products[at])] |= items[variant]
+        folded[variant] = False
+    return folded

@@ -1,0 +1,131 @@
+"""One field of every item, laid out so that a filter costs microseconds and an update touches one item."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from app.algorithms.kernel import Ints, Mask
+from app.state.arrays import with_room
+
+Scalar = bool | int | float | str
+# A value that more than one item in this many has is kept as a mask, which is then quicker than a list.
+SPARSE_FROM = 64
+# Larger whole numbers, which are ids rather than amounts, would collide as floats.
+LARGEST_EXACT = 2**53
+
+
+def scalars(value: Any) -> list[Scalar]:
+    """A field's distinct values: none, one, or the members of a list."""
+    return [] if value is None else list(dict.fromkeys(value)) if isinstance(value, list) else [value]
+
+
+def kind_of(value: Scalar) -> str:
+    return "text" if isinstance(value, str) else "true or false" if isinstance(value, bool) else "numbers"
+
+
+def _is_amount(value: Scalar) -> bool:
+    return type(value) is float or (type(value) is int and abs(value) <= LARGEST_EXACT)
+
+
+class Column:
+    """One thread changes it while others read. Arrays may end before the newest items, which have no value."""
+
+    def __init__(self, values: list[Any]) -> None:
+        self.kinds: Counter[str] = Counter()
+        self._present = np.zeros(len(values), np.bool_)
+        self._numbers = np.full(0, np.nan)
+        holders: defaultdict[Scalar, list[int]] = defaultdict(list)
+        for item, value in enumerate(values):
+            for each in scalars(value):
+                self._enter(item, each)
+                if not _is_amount(each):
+                    holders[each].append(item)
+        # The items that have each text, truth value or outsized number.
+        self._holders = {value: self._packed(np.array(items, np.int32)) for value, items in holders.items()}
+
+    @property
+    def distinct(self) -> int:
+        return len(self._holders)
+
+    def replace(self, item: int, before: Any, after: Any) -> None:
+        old, new = scalars(before), scalars(after)
+        self.kinds.subtract(map(kind_of, old))
+        self._present = with_room(self._present, item + 1)
+        self._present[item] = bool(new)
+        if item < len(self._numbers) and not (new and kind_of(new[0]) == "numbers"):
+            self._numbers[item] = np.nan
+        for value in new:
+            self._enter(item, value)
+        # A value that stays is never taken out, or a reader could miss it.
+        left, entered = ({value for value in values if not _is_amount(value)} for values in (old, new))
+        for value in entered - left:
+            self._hold(item, value)
+        for value in left - entered:
+            self._release(item, value)
+
+    def present(self, count: int) -> Mask:
+        return _fitted(self._present[:count].copy(), count)
+
+    def among(self, values: Iterable[Scalar], count: int) -> Mask:
+        """The first `count` items, and which of them have one of the values."""
+        found, amounts = np.zeros(count, np.bool_), []
+        for value in values:
+            if _is_amount(value):
+                amounts.append(value)
+            elif (holders := self._holders.get(value)) is None:
+                continue
+            elif holders.dtype == np.bool_:
+                found[: len(holders)] |= holders[:count]
+            else:
+                found[holders[holders < count]] = True
+        if amounts:
+            numbers = self._numbers[:count]
+            found[: len(numbers)] |= numbers == amounts[0] if len(amounts) == 1 else np.isin(numbers, amounts)
+        return found
+
+    def compared(self, comparison: Any, bound: Scalar, count: int) -> Mask:
+        """Numbers compare with a number, and text (such as ISO dates) with text."""
+        if isinstance(bound, str):
+            texts = [
+                text for text in list(self._holders) if isinstance(text, str) and comparison(text, bound)
+            ]
+            return self.among(texts, count)
+        return _fitted(comparison(self._numbers[:count], float(bound)), count)
+
+    def _enter(self, item: int, value: Scalar) -> None:
+        self.kinds[kind := kind_of(value)] += 1
+        self._present[item] = True
+        if kind == "numbers":
+            self._numbers = with_room(self._numbers, len(self._present), np.nan)
+            self._numbers[item] = value
+
+    def _hold(self, item: int, value: Scalar) -> None:
+        holders = self._holders.get(value, np.empty(0, np.int32))
+        if holders.dtype == np.bool_:
+            holders = with_room(holders, item + 1)
+            holders[item] = True
+        else:
+            holders = self._packed(np.append(holders, np.int32(item)))
+        self._holders[value] = holders
+
+    def _release(self, item: int, value: Scalar) -> None:
+        holders = self._holders[value]
+        if holders.dtype == np.bool_:
+            holders[item] = False
+        else:
+            self._holders[value] = holders = holders[holders != item]
+        if not (holders.any() if holders.dtype == np.bool_ else len(holders)):
+            del self._holders[value]
+
+    def _packed(self, items: Ints) -> Any:
+        if len(items) * SPARSE_FROM <= len(self._present):
+            return items
+        mask = np.zeros(len(self._present), np.bool_)
+        mask[items] = True
+        return mask
+
+
+def _fitted(mask: Mask, count: int) -> Mask:
+    return mask if len(mask) == count else np.concatenate([mask, np.zeros(count - len(mask), np.bool_)])

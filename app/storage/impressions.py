@@ -1,0 +1,102 @@
+"""How many lists each scenario showed each customer on each day, and the events credited to them."""
+
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from hashlib import blake2b
+from typing import Any, NamedTuple
+
+from sqlalchemy import BigInteger, Column, Connection, Integer, Table, delete, func, or_, select, tuple_
+from sqlalchemy.dialects import postgresql, sqlite
+
+from app.records import DAY, UNKNOWN_TIME
+from app.storage.bulk import among
+from app.storage.tables import events, metadata, shop, users
+
+# The subject of lists that named no customer.
+ANONYMOUS = 0
+TRIM_ROWS = 5000
+
+# The one index serves all: writes stay within today's pages, and a customer takes one look-up a day.
+impressions = Table(
+    "impressions",
+    metadata,
+    Column("day", Integer, primary_key=True),
+    Column("subject", BigInteger, primary_key=True),
+    Column("run_key", BigInteger, primary_key=True),
+    Column("variant", Integer, nullable=False),
+    Column("first_time", BigInteger, nullable=False),
+    Column("lists", BigInteger, nullable=False),
+    sqlite_with_rowid=False,
+)
+
+
+class Impressions(NamedTuple):
+    day: int
+    subject: int
+    run_key: int
+    variant: int
+    first_time: int
+    lists: int
+
+
+def subject_of(user_id: str) -> int:
+    """A hash stands for the customer, because a visitor who never acts is given no number."""
+    return int.from_bytes(blake2b(user_id.encode(), digest_size=8).digest()) >> 1 or 1
+
+
+def erased_among(connection: Connection, numbers: Collection[int]) -> set[int]:
+    """Which of these customers are gone. No other is erased until the transaction ends."""
+    connection.execute(select(shop.c.revision).with_for_update())
+    query = select(users.c.number).where(among(connection, users, {"number": list(numbers)}))
+    return set(numbers).difference(connection.execute(query).scalars())
+
+
+def add(connection: Connection, rows: Sequence[Impressions]) -> None:
+    is_sqlite = connection.dialect.name == "sqlite"
+    statement = sqlite.insert(impressions) if is_sqlite else postgresql.insert(impressions)
+    summed = statement.on_conflict_do_update(
+        index_elements=list(impressions.primary_key),
+        set_={"lists": impressions.c.lists + statement.excluded.lists},
+    )
+    if rows:
+        connection.execute(summed, [row._asdict() for row in rows])
+
+
+def of_run(connection: Connection, run_key: int, since: int) -> Iterator[Sequence[Sequence[int]]]:
+    """Blocks of rows, with the columns of `Impressions`."""
+    query = select(impressions).where(impressions.c.day >= since // DAY, impressions.c.run_key == run_key)
+    return connection.execute(query, execution_options={"yield_per": 20_000}).partitions()
+
+
+def of_customers(connection: Connection, user_ids: Iterable[str]) -> list[Impressions]:
+    query = select(impressions).where(*_rows_of(connection, user_ids)).order_by(impressions.c.first_time)
+    return [Impressions(*row) for row in connection.execute(query)]
+
+
+def credited(connection: Connection, prefix: str, since: int) -> Iterator[Sequence[Any]]:
+    """(recommendation_id, kind, item_number, value, price) of the events whose id has this prefix."""
+    columns = [events.c[name] for name in ("recommendation_id", "kind", "item_number", "value", "price")]
+    query = select(*columns).where(
+        or_(events.c.time >= since, events.c.time == UNKNOWN_TIME),
+        events.c.recommendation_id.startswith(prefix),
+    )
+    yield from connection.execute(query, execution_options={"yield_per": 20_000})
+
+
+def forget(connection: Connection, user_ids: Iterable[str]) -> int:
+    return connection.execute(delete(impressions).where(*_rows_of(connection, user_ids))).rowcount
+
+
+def trim(connection: Connection, *, older_than: int) -> int:
+    """Deletes a short transaction's worth of the days that ended before then, and returns how many rows."""
+    key = list(impressions.primary_key)
+    oldest = select(*key).where(impressions.c.day < max(older_than // DAY, 0)).limit(TRIM_ROWS)
+    return connection.execute(delete(impressions).where(tuple_(*key).in_(oldest))).rowcount
+
+
+def _rows_of(connection: Connection, user_ids: Iterable[str]) -> list[Any]:
+    # One at a time, since SQLite scans the table for a minimum and a maximum together.
+    first, last = (connection.scalar(select(end(impressions.c.day))) or 0 for end in (func.min, func.max))
+    subjects = [subject_of(user_id) for user_id in user_ids]
+    days = range(first, last + 1)
+    keys = {"day": [day for day in days for _ in subjects], "subject": subjects * len(days)}
+    return [among(connection, impressions, keys)]
