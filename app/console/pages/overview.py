@@ -1,0 +1,34 @@
+"""Whether it works: data, model, speed and advice."""
+
+from starlette.responses import Response
+
+from app.console.visit import Pages, Visit, go_to
+from app.serving.registry import AUTO
+from app.shop import activity, jobs, models, stats
+
+pages = Pages()
+
+SPANS = {"30 days": 30, "90 days": 90, "Year": 365, "All": None}
+
+
+@pages.get("")
+def overview(visit: Visit) -> Response:
+    shop, span = visit.shop, visit.text("span") if visit.text("span") in SPANS else "90 days"
+    latest, _ = jobs.listing(shop, jobs.JobPage(**visit.paging(20)))
+    return visit.page(
+        "overview.html",
+        stats=stats.stats(shop),
+        spans=SPANS,
+        span=span,
+        timeline=activity.timeline(shop, SPANS[span]),
+        version=next((version for version in models.get(shop, AUTO)["versions"] if version["serving"]), None),
+        latency=[route for route in shop.metrics.latency() if route.route.startswith("/v1/")],
+        fallback_share=shop.metrics.fallback_share(),
+        busy=[job for job in latest if job["status"] in ("queued", "running")],
+        example=activity.example_customer(shop),
+    )
+
+
+@pages.get("/")
+def overview_with_slash(_visit: Visit) -> Response:
+    return go_to("")
