@@ -42,6 +42,7 @@ class Cluster:
 
     def start(self):
         options = f"-p {self.port} -c listen_addresses=127.0.0.1 -c unix_socket_directories=''"
+        options += " -c wal_recycle=off"  # As in docker-compose.yml.
         self._run("pg_ctl", "start", "--wait", "-o", options, "--log", self.folder / "log")
 
     def stop(self, mode="immediate"):

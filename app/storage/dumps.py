@@ -30,7 +30,7 @@ def dump(connection: Connection) -> Iterator[tuple[str, Iterator[Chunk]]]:
     """Every table but the change log, which repeats the others and may name erased customers."""
     for table in all_tables():
         if table is not tables.changes:
-            yield table.name, _chunks(connection, table)
+            yield str(table.name), _chunks(connection, table)
 
 
 def length(chunk: Chunk) -> int:
@@ -73,5 +73,5 @@ def _chunks(connection: Connection, table: Table) -> Iterator[Chunk]:
             if isinstance(column.type, LargeBinary):
                 cells = tuple(None if cell is None else base64.b64encode(cell).decode() for cell in cells)
             if any(cell is not None for cell in cells):
-                chunk[column.name] = cells
+                chunk[str(column.name)] = cells
         yield chunk
