@@ -13,6 +13,10 @@ class NextpickError(Exception):
         self.field = field
 
 
+class MalformedRequestError(NextpickError):
+    status = 400
+
+
 class UnauthorizedError(NextpickError):
     status = 401
 

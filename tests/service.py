@@ -13,6 +13,7 @@ import httpx
 import uvicorn
 
 from app.algorithms.context import ThreadMap
+from app.api.protocol import SERVER_OPTIONS
 from app.jobs.worker import Worker
 from app.main import create_app
 from app.state.replica import Replica
@@ -85,9 +86,7 @@ def working(settings):
 @contextmanager
 def running(settings, *, worker=True):
     """Serves from a thread of this process, which shares its compiled kernels between tests."""
-    server = uvicorn.Server(
-        uvicorn.Config(create_app(settings), lifespan="on", log_config=None, access_log=False)
-    )
+    server = uvicorn.Server(uvicorn.Config(create_app(settings), log_config=None, **SERVER_OPTIONS))
     with ExitStack() as stack:
         listener = stack.enter_context(socket.create_server(("127.0.0.1", 0)))
         port = listener.getsockname()[1]

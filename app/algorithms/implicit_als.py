@@ -87,7 +87,9 @@ class ImplicitAls(Model):
     def fit_matrix(cls, weights: Matrix, params: ImplicitAlsParams, context: Context) -> Self:
         """Fits any users × items matrix of positive weights."""
         _check_budget(weights, params, context)
-        boosts = csr_array((params.boosts(weights.data), weights.indices, weights.indptr), weights.shape)
+        boosts: Matrix = csr_array(
+            (params.boosts(weights.data), weights.indices, weights.indptr), weights.shape
+        )
         known = np.zeros(weights.shape[1], np.bool_)
         known[weights.indices] = True
         penalty = params.regularization or _default_penalty(boosts, int(known.sum()))
@@ -151,7 +153,7 @@ class ImplicitAls(Model):
         """Each item's mean product with one vector for each member."""
         products = self._blank_scores.copy()
         for member, vector in zip(self.members, vectors, strict=True):
-            add_products(member.factors, vector / len(vectors), products)
+            add_products(member.factors, vector / np.float32(len(vectors)), products)
         return products
 
     @cached_property

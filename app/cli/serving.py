@@ -37,6 +37,7 @@ def serve(
     """Serve the API, and train in the background."""
     import uvicorn
 
+    from app.api.protocol import SERVER_OPTIONS
     from app.jobs.supervisor import supervised_worker
     from app.shop.keys import ADMIN_KEY_FILE
     from app.shop.presence import announced
@@ -57,15 +58,10 @@ def serve(
             host=host,
             port=port,
             workers=workers,
-            lifespan="on",
             log_config=log_config,
-            # uvicorn's access log and its WebSocket log print query strings, which hold ids and keys.
-            access_log=False,
-            ws="none",
-            proxy_headers=False,
-            server_header=False,
             timeout_graceful_shutdown=SHUTDOWN_SECONDS,
             timeout_worker_healthcheck=UNRESPONSIVE_SECONDS,
+            **SERVER_OPTIONS,
         )
 
 
