@@ -3,13 +3,13 @@ BIN := .venv/bin
 
 .PHONY: run demo test lint format docs benchmark pins
 
-run: .venv/installed
+run: .venv/kernels
 	$(BIN)/nextpick serve $(ARGS)
 
-demo: .venv/installed
+demo: .venv/kernels
 	$(BIN)/nextpick demo $(ARGS)
 
-test: .venv/installed
+test: .venv/kernels
 	$(BIN)/pytest --numprocesses auto --dist loadfile -rs $(ARGS)
 
 lint: .venv/installed
@@ -26,7 +26,7 @@ docs: .venv/installed
 	$(BIN)/python -m tests.references
 
 # The OpenBLAS variables would slow the peers down.
-benchmark: .venv/installed
+benchmark: .venv/kernels
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[benchmark]'
 	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python -m benchmarks $(ARGS)
 
@@ -38,4 +38,9 @@ pins:
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dask,test,lint]'
+	touch $@
+
+# numba would keep a compiled kernel although one that it calls, in another file, has changed.
+.venv/kernels: .venv/installed $(shell grep -rlE --include='*.py' '^@[a-z_]*kernel' app)
+	find app -name '*.nb[ic]' -delete
 	touch $@
