@@ -59,11 +59,7 @@ def explained_list(
     """With reasons if there is a history to tell them by. Looking at a list does not count as showing it."""
     changes = {"explain": history is not None, "n": min(request.n, shop.settings.max_n)}
     answer = lists.answer(shop, question, request.model_copy(update=changes), counted=False)
-    return shown(shop, answer, history or ())
-
-
-def shown(shop: Shop, answer: Mapping[str, Any], history: Iterable[PastEvent] = ()) -> dict[str, Any]:
-    done = {(event.item_id, event.type) for event in history}
+    done = {(event.item_id, event.type) for event in history or ()}
     entries = [
         entry
         | {

@@ -5,11 +5,13 @@ from typing import Any
 from starlette.responses import Response
 
 from app.console import forms
-from app.console.reasons import shown
+from app.console.reasons import explained_list
 from app.console.visit import Pages, Visit, attempt, go_to
 from app.errors import ConflictError
-from app.serving.scenarios import Scenario, ScenarioOptions, Variant
-from app.shop import activity, items, lists, reports, scenarios
+from app.serving import pipeline
+from app.serving.options import RecommendationRequest
+from app.serving.scenarios import MOST_VARIANTS, Arm, Scenario, ScenarioOptions, Variant, arms_of
+from app.shop import activity, items, reports, scenarios
 
 pages = Pages()
 
@@ -41,14 +43,12 @@ def show_results(visit: Visit) -> Response:
 def edit_scenario(visit: Visit) -> Response:
     stored: Any = scenarios.get(visit.shop, visit.name()) if visit.text("name") else {}
     variants = stored.get("variants", [])
+    blanks: list[dict[str, Any]] = [{}] * min(1 if variants else 2, MOST_VARIANTS - len(variants))
     return visit.page(
         "scenario_edit.html",
         stored=stored,
         options=forms.fields_of(OPTIONS, stored.get("options"), examples=EXAMPLES),
-        variants=[
-            forms.fields_of(VARIANT, variant, examples=EXAMPLES)
-            for variant in [*variants, *[{}] * (1 if variants else 2)]
-        ],
+        variants=[forms.fields_of(VARIANT, variant, examples=EXAMPLES) for variant in variants + blanks],
         field_names=items.field_names(visit.shop),
         example=activity.example_customer(visit.shop),
     )
@@ -84,12 +84,11 @@ def _scenario(visit: Visit) -> Scenario:
 
 
 def _previews(visit: Visit) -> dict[str, Any]:
-    shop, scenario = visit.shop, _scenario(visit)
-    user_id, item_ids = visit.text("user_id") or None, [*filter(None, [visit.text("item_id")])]
+    request = RecommendationRequest(
+        user_id=visit.text("user_id") or None, item_ids=tuple(filter(None, [visit.text("item_id")]))
+    )
 
-    def listed(options: ScenarioOptions) -> dict[str, Any]:
-        return shown(shop, lists.preview(shop, options, user_id, item_ids))
+    def listed(arm: Arm) -> dict[str, Any]:
+        return explained_list(visit.shop, arm.question or pipeline.recommend, arm.refined(request))
 
-    arms = {variant.name: scenario.options_of(variant) for variant in scenario.variants}
-    arms = arms or {"": scenario.options}
-    return {"lists": [{"name": name} | attempt(listed, options) for name, options in arms.items()]}
+    return {"lists": [{"name": arm.name} | attempt(listed, arm) for arm in arms_of(_scenario(visit))]}
