@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain, islice
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -27,7 +27,7 @@ from app.files.table import (
     chunk_rows,
     frame_of,
 )
-from app.files.text import TextFile
+from app.files.text import TextFile, share_read
 
 # Parsers split on one character, so this one stands in for "::".
 UNIT_SEPARATOR = "\x1f"
@@ -110,7 +110,7 @@ class _Dialect:
                 taken.append(text)
                 yield text.replace(self.delimiter, self.separator)
 
-        quoting = csv.QUOTE_MINIMAL if self.quotes else csv.QUOTE_NONE
+        quoting: Literal[0, 3] = csv.QUOTE_MINIMAL if self.quotes else csv.QUOTE_NONE
         while True:
             try:
                 for cells in csv.reader(
@@ -146,7 +146,7 @@ class _Body:
     first_line: int
 
     def chunks(self) -> Iterator[Chunk]:
-        size, line = self.text.path.stat().st_size, self.first_line
+        line = self.first_line
         with self.text.open() as file:
             for _ in range(line - 1):
                 _line(file)
@@ -155,10 +155,10 @@ class _Body:
                 if block.count(b"\n") * self.width > CHUNK_CELLS or not self.dialect.is_regular(block):
                     lines = chain(io.StringIO(block.decode(), newline=""), iter(partial(_line, file), ""))
                     for frame in self._parse_by_record(lines, line):
-                        yield frame, file.buffer.tell() / size
+                        yield frame, share_read(file)
                     return
                 frame, line = self._parse(block, line)
-                yield frame, file.buffer.tell() / size
+                yield frame, share_read(file)
 
     def _next_block(self, file: io.TextIOWrapper) -> bytes:
         """Whole lines in UTF-8, ending outside quotes if that is near."""

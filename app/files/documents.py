@@ -68,7 +68,7 @@ def open_documents(text: TextFile) -> Table:
 
 def _frame(batch: list[Parsed], headers: list[str]) -> pl.DataFrame:
     lines, _, found = zip(*batch, strict=True)
-    records = [{} if isinstance(record, str) else record for record in found]
+    records: list[dict[str, Any]] = [{} if isinstance(record, str) else record for record in found]
     return pl.DataFrame(
         [
             *(_cells(str(n), [record.get(key) for record in records]) for n, key in enumerate(headers)),

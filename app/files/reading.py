@@ -193,7 +193,7 @@ class Reading:
     @cached_property
     def _families(self) -> pl.LazyFrame:
         """What each family shares, kept on disk: its rows may lie anywhere in the file."""
-        paths = []
+        paths: list[Path] = []
         for frame, _ in self._cells(self.positions):
             paths.append(self.scratch / f"families-{len(paths)}.arrow")
             shared = self._complete(frame).select(family=self.layout.family, **self.layout.shared)

@@ -2,6 +2,7 @@
 
 import codecs
 import io
+import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -35,6 +36,11 @@ class TextFile:
     def start(self, length: int) -> str:
         with self.open() as file:
             return file.read(length)
+
+
+def share_read(file: io.TextIOWrapper) -> float:
+    descriptor = file.fileno()
+    return os.lseek(descriptor, 0, os.SEEK_CUR) / os.fstat(descriptor).st_size
 
 
 def text_file(path: Path, encoding: str | None) -> TextFile:

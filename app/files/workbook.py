@@ -44,7 +44,8 @@ def _choose_sheet(
                 f'it has no sheet "{wanted}". Pass --sheet with one of: {", ".join(names)}.'
             )
         return wanted, _load(book, wanted)
-    filled, fitting = [], {}
+    filled = []
+    fitting: dict[str, pl.DataFrame] = {}
     for name in names:
         frame = _load(book, name)
         if frame.height:

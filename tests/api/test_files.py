@@ -1,3 +1,5 @@
+import json
+
 from tests.service import running
 
 AWKWARD = ["=1+1", " padded ", "007", 'a,b;c"d', "Größe 😀", "'quoted", "-", "NULL"]
@@ -56,10 +58,14 @@ def test_export_imports_into_an_empty_service_and_exports_the_same(either_client
         assert response.status_code == 200
         return response.content
 
+    def listed(client, kind):
+        """Listings go by the order of arrival, which an export does not keep."""
+        return sorted(json.dumps(record, sort_keys=True) for record in client.read(kind)[kind])
+
     for file_format in ("csv", "tsv", "json", "jsonl", "parquet", "xlsx"):
         with running(settings.model_copy(update={"data_dir": tmp_path / file_format})) as target:
             for kind in ("items", "events", "ratings"):
                 file = exported(source, kind, file_format)
                 assert target.upload(kind, file)["error"] is None
                 assert exported(target, kind, file_format) == file
-                assert target.read(kind)[kind] == source.read(kind)[kind] or kind == "ratings"
+                assert listed(target, kind) == listed(source, kind)
