@@ -18,7 +18,7 @@ from app.errors import TrainingError
 
 Distance = Literal["euclidean", "manhattan", "cosine", "pearson"]
 EUCLIDEAN, MANHATTAN, COSINE, PEARSON = range(4)
-CHOICES = {"clusters": (2, 4, 8, 16), "shrinkage": (3.0, 30.0, 300.0)}
+CHOICES = {"clusters": (2, 4, 8, 16), "shrinkage": (3.0, 1.0, 30.0, 300.0)}
 # An item's mean and a user's offset count this many imagined average ratings.
 BIAS_SHRINKAGE = 3
 # Ratings × clusters × passes: about an hour on a small machine.

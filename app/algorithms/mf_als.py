@@ -13,17 +13,25 @@ from app.algorithms.fold_in import FoldedFactorization
 from app.algorithms.kernel import Floats
 from app.algorithms.least_squares import ONCE_EACH, PINNED, Rows, Solution, solve_in_parallel, solving_work
 from app.algorithms.rating_table import RatingTable
+from app.algorithms.rating_validation import settle
 
 # Biases vary more than factors do, so they bear only this share of the penalty.
 BIAS_PENALTY = 0.3
 # Without any penalty, a user with fewer ratings than factors has no single solution.
 LEAST_PENALTY = 1e-3
+# The usual penalty suits noisy ratings. It flattens clear tastes, and is too weak for very sparse ones.
+USUAL_PENALTY = 4.0
+CHOICES = {"regularization": (USUAL_PENALTY, 1.0, 8.0)}
 
 
 class MfAlsParams(FactorParams):
     iterations: int = iterations_field(15)
-    regularization: float = Field(
-        4, ge=0, le=1e6, description="The penalty on squared factors, for ratings scaled to variance 1."
+    regularization: float | None = Field(
+        None,
+        ge=0,
+        le=1e6,
+        description="The penalty on squared factors, for ratings scaled to variance 1. By default chosen on "
+        "held-out ratings.",
     )
     count_exponent: float = Field(
         0.25,
@@ -40,9 +48,8 @@ class AlternatingTrainer(Trainer):
 
     def start(self) -> None:
         self.users, self.items = (self.random_vectors(count, 0.1) for count in self.table.by_user.shape)
-        self.penalties = np.full(
-            self.params.factors + 1, max(self.params.regularization, LEAST_PENALTY), "f4"
-        )
+        penalty = max(self.params.regularization or 0, LEAST_PENALTY)
+        self.penalties = np.full(self.params.factors + 1, penalty, np.float32)
         self.penalties[-1] = self.penalties[-1] * BIAS_PENALTY if self.params.biases else PINNED
 
     def step(self) -> float:
@@ -84,9 +91,10 @@ class MfAls(FoldedFactorization):
 
     @classmethod
     def fit(cls, data: Dataset, params: MfAlsParams, context: Context) -> Self:
-        return cls(
-            params=params, **cls.fields_from(train(AlternatingTrainer, RatingTable(data), params, context))
-        )
+        params, choice = settle(cls, data, params, CHOICES, context.stage(0, 0.75))
+        trained = train(AlternatingTrainer, RatingTable(data), params, context.stage(0.75, 1))
+        trained.report.update(choice)
+        return cls(params=params, **cls.fields_from(trained))
 
     def firmness(self, count: int) -> float:
         return float(count**self.params.count_exponent)

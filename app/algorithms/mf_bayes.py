@@ -177,14 +177,14 @@ def _imprints(touched: Matrix, params: MfBayesParams, context: Context) -> Float
     rank = min(math.isqrt(min(rows, columns)), touched.nnz // (rows + columns) + 4, MOST_TRAITS)
     context.require_memory(24 * rank * (rows + columns), "Set implicit to false")
     discounts = (touched.sum(axis=0) ** -POPULARITY_DISCOUNT).astype(np.float32)
-    cells: Floats = discounts[touched.indices] / np.sqrt(counts, dtype=np.float32).repeat(counts)
+    cells = np.divide(discounts[touched.indices], np.sqrt(counts).repeat(counts), dtype=np.float32)
     scaled: Matrix = csr_array((cells, touched.indices, touched.indptr), touched.shape)
     subspace = random_subspace(scaled, rank, np.random.default_rng(params.seed))
     for _ in range(TRAIT_ITERATIONS):
         context.progress(0)
         subspace = improved(scaled, subspace)
-    imprints: Floats = subspace.axes * discounts[:, None] * subspace.inverse_strengths() * math.sqrt(rows)
-    return imprints
+    imprints = subspace.axes * discounts[:, None] * subspace.inverse_strengths() * math.sqrt(rows)
+    return imprints.astype(np.float32)
 
 
 def _traits(imprint_sums: Floats, counts: ArrayLike) -> Floats:

@@ -15,6 +15,7 @@ from app.algorithms.data import Dataset
 from app.algorithms.kernel import Doubles, Floats, Ints, Longs, kernel
 from app.algorithms.rating_model import RatingModel, RatingParams, Slots
 from app.algorithms.rating_table import RatingTable
+from app.algorithms.rating_validation import settle
 from app.algorithms.selection import NO_SCORE, sift_down
 from app.errors import TrainingError
 
@@ -22,6 +23,7 @@ from app.errors import TrainingError
 TALLY = np.dtype([("count", "i4"), ("given", "u1"), ("level", "u1"), ("padding", "u2")])
 Tallies = NDArray[np.void]
 
+CHOICES = {"smoothing": (5.0, 1.0, 20.0)}
 # A user with more ratings than this is no person, and would cost the square of their number.
 MOST_RATINGS = 10_000
 # Pairs of ratings by one user: about an hour on a small machine.
@@ -31,11 +33,12 @@ SMALLEST_PRODUCT = 1e-200
 
 
 class NaiveBayesParams(RatingParams):
-    smoothing: float = Field(
-        5,
+    smoothing: float | None = Field(
+        None,
         ge=0,
         le=1e6,
-        description="Imagined ratings per level, spread like an item's own, that are added to every count.",
+        description="Imagined ratings per level, spread like an item's own, that are added to every count. "
+        "By default chosen on held-out ratings.",
     )
     neighbours: int = Field(
         100, ge=1, le=1000, description="How many of the most correlated items are evidence about an item."
@@ -77,7 +80,8 @@ class NaiveBayes(RatingModel):
 
     @classmethod
     def fit(cls, data: Dataset, params: NaiveBayesParams, context: Context) -> Self:
-        table = RatingTable(data)
+        params, choice = settle(cls, data, params, CHOICES, context.stage(0, 0.75))
+        table, context = RatingTable(data), context.stage(0.75, 1)
         ratings, items = table.by_user, len(table.rated.items)
         borders = _borders(ratings.data, params.levels)
         level_of = np.searchsorted(borders, ratings.data)
@@ -86,12 +90,12 @@ class NaiveBayes(RatingModel):
         cells = ratings.indices.astype(np.int64) * len(levels) + level_of
         counts = np.bincount(cells, minlength=items * len(levels)).reshape(items, len(levels))
         # One imagined rating a level is enough for a prior, which is used once and not once a neighbour.
-        smoothed = counts + min(params.smoothing, 1) * len(levels) * overall / max(ratings.nnz, 1)
+        smoothed = counts + min(params.smoothing or 0, 1) * len(levels) * overall / max(ratings.nnz, 1)
         priors = smoothed / smoothed.sum(axis=1, keepdims=True)
         coded = ratings.astype(np.int32)
         coded.data[:] = level_of
         evidence = _gather_evidence(coded, levels, counts @ levels / table.rated.support, params, context)
-        report = {"ratings": ratings.nnz, "levels": len(levels), "pairs": len(evidence.neighbours)}
+        report = choice | {"ratings": ratings.nnz, "levels": len(levels), "pairs": len(evidence.neighbours)}
         return cls(
             params=params,
             rated=table.rated,
@@ -138,7 +142,9 @@ class NaiveBayes(RatingModel):
         given = np.full(len(self.priors), -1, np.int32)
         given[own.items] = np.searchsorted(self.borders, own.ratings)
         targets = np.arange(len(self.priors), dtype=np.int32)[slots]
-        return _log_likelihoods(targets, given, self.priors, float(self.params.smoothing), *self.evidence)
+        return _log_likelihoods(
+            targets, given, self.priors, float(self.params.smoothing or 0), *self.evidence
+        )
 
     def _probabilities(self, logs: Doubles, slots: Slots) -> Doubles:
         """NaN where every level is ruled out, which only happens without smoothing."""

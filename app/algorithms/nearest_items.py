@@ -173,8 +173,8 @@ def _add_overlaps(item: int, by_item: Rows, by_user: Rows, even: Mask, totals: F
                 totals[other] = total + value * values[cell]
     if meets_most:
         count = len(totals)
-        for other in range(count):
-            met[other] = other
+        for each in range(count):
+            met[each] = each
     return count
 
 

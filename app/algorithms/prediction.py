@@ -36,7 +36,9 @@ def predict_for_each(
     An item of -1 is one that the shop does not know.
     """
     known = [wanted[wanted >= 0] for wanted in items]
-    estimates = model.predict_many(queries, live, known) if model and queries else [np.nan] * len(queries)
+    estimates: Sequence[ArrayLike] = (
+        model.predict_many(queries, live, known) if model and queries else [np.nan] * len(queries)
+    )
     return [
         _completed(model, baseline, live, *asked) for asked in zip(queries, items, estimates, strict=True)
     ]

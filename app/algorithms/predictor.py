@@ -12,7 +12,7 @@ from app.algorithms.data import Dataset
 from app.algorithms.kernel import Doubles
 from app.algorithms.least_squares import solving_work
 from app.algorithms.metrics import mean_interval
-from app.algorithms.mf_als import MfAls, MfAlsParams
+from app.algorithms.mf_als import USUAL_PENALTY, MfAls, MfAlsParams
 from app.algorithms.mf_bayes import MfBayes, MfBayesParams
 from app.algorithms.popular import Popular, PopularParams
 from app.algorithms.rating_validation import judging_split, squared_errors
@@ -34,7 +34,7 @@ def fit_best_predictor(data: Dataset, context: Context) -> Model | None:
 
     def candidates(passes: int) -> dict[str, Callable[[Dataset, Context], Model]]:
         bayes = MfBayesParams(factors=factors, iterations=passes, samples=min(passes // 3, 32))
-        als = MfAlsParams(factors=min(factors, 15), iterations=passes // 5)
+        als = MfAlsParams(factors=min(factors, 15), iterations=passes // 5, regularization=USUAL_PENALTY)
         return {
             MfBayes.name: lambda data, context: MfBayes.fit(data, bayes, context),
             MfAls.name: lambda data, context: MfAls.fit(data, als, context),

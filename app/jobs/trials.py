@@ -109,5 +109,5 @@ def _folds(state: LiveState, events: Events, request: EvaluationRequest) -> Iter
     """All that a customer did with one product shares a fold: a view would give the purchase away."""
     products = state.catalogue.products[events["item"]]
     pairs, pair_of = np.unique(events["user"].astype(np.int64) << 32 | products + 1, return_inverse=True)
-    for fold in k_fold(pairs, request.folds, request.seed):  # type: ignore[arg-type]
+    for fold in k_fold(pairs, request.folds, request.seed):
         yield fold[pair_of] & (events["user"] != GUEST)

@@ -44,7 +44,8 @@ def test_damped_steps_lower_the_loss_more_slowly(name):
 def test_early_stopping_refits_with_the_best_number_of_passes(name):
     model = fit(name, DATA, factors=4, iterations=40, holdout=0.2)
     best = int(np.argmin(model.report["holdout_rmse"])) + 1
-    assert np.array_equal(model.vectors, fit(name, DATA, factors=4, iterations=best).vectors)
+    plain = model.params.model_dump() | {"iterations": best, "holdout": 0}
+    assert np.array_equal(model.vectors, fit(name, DATA, **plain).vectors)
 
 
 @every_factorization
@@ -62,9 +63,11 @@ def test_all_guards_together_work_on_two_ratings(name):
 
 
 @pytest.mark.parametrize("name", OVERFITTING)
-@pytest.mark.parametrize("guard", [{"holdout": 0.2}, {"ensemble": 6}, {"damping": 0.9}], ids=str)
+@pytest.mark.parametrize("guard", ["holdout", "ensemble", "damping"])
 def test_each_guard_lessens_overfitting(name, guard):
-    assert error(name, **OVERFITTING[name], **guard) < error(name, **OVERFITTING[name])
+    # Exact steps are taken half way: at a tenth, they are still undoing their random start when the run ends.
+    strength = {"holdout": 0.2, "ensemble": 6, "damping": 0.5 if name == "mf_als" else 0.9}[guard]
+    assert error(name, **OVERFITTING[name], **{guard: strength}) < error(name, **OVERFITTING[name])
 
 
 @pytest.mark.parametrize("name", ["mf_sgd", "mf_als"])

@@ -25,16 +25,18 @@ def test_the_loss_is_the_stated_objective_and_never_rises():
 
 
 def test_folding_a_trained_user_in_gives_their_trained_vector():
-    trainer = AlternatingTrainer(RatingTable(DATA), MfAlsParams(factors=3), 0, Context())
+    trainer = AlternatingTrainer(RatingTable(DATA), MfAlsParams(factors=3, regularization=4), 0, Context())
     for _ in range(6):
         trainer.step()
-    customer = fit("mf_als", DATA, factors=3, iterations=5).customer(query_for(DATA, 9))
+    customer = fit("mf_als", DATA, factors=3, regularization=4, iterations=5).customer(query_for(DATA, 9))
     assert customer[0] == pytest.approx(trainer.vectors()[0][9], abs=1e-5)
 
 
 def test_with_no_penalty_enough_factors_reproduce_the_known_ratings():
     data = from_table(TABLE[:8, :8])
-    errors = predicted_table(fit("mf_als", data, factors=8, regularization=0), data) - TABLE[:8, :8]
+    # A trace of a penalty remains, which stops mattering as the two sides reach the same scale.
+    model = fit("mf_als", data, factors=8, regularization=0, iterations=300)
+    errors = predicted_table(model, data) - TABLE[:8, :8]
     assert np.nanmax(np.abs(errors)) < 0.01
 
 

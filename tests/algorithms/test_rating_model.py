@@ -13,7 +13,7 @@ from tests.algorithms.datasets import START, dataset_of, query_for
 from tests.algorithms.ratings import fit, from_table, planted, predicted_table, scale, stranger, unknown_rmse
 
 # The most RMSE against the planted truth. The items' means have about 0.8.
-BOUNDS = {"mf_bayes": 0.18, "mf_als": 0.4, "mf_sgd": 0.3, "svd": 0.55, "naive_bayes": 0.5, "clusters": 0.45}
+BOUNDS = {"mf_bayes": 0.18, "mf_als": 0.25, "mf_sgd": 0.3, "svd": 0.55, "naive_bayes": 0.5, "clusters": 0.45}
 TRUTH, TABLE = planted()
 ITEMS = np.arange(TABLE.shape[1], dtype=np.int32)
 
