@@ -68,7 +68,12 @@ def configure(*, as_json: bool, hidden: Sequence[str]) -> dict[str, Any]:
         "formatters": {"line": {"()": f"{__name__}.Formatter", "as_json": as_json, "hidden": list(hidden)}},
         "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "line"}},
         "root": {"handlers": ["stderr"], "level": "WARNING"},
-        "loggers": {"app": {"level": "INFO"}, "uvicorn": {"level": "INFO"}},
+        "loggers": {
+            "app": {"level": "INFO"},
+            "uvicorn": {"level": "INFO"},
+            # It prints query strings. Unless it is named, configuring its parent would switch it on again.
+            "uvicorn.access": {"level": "CRITICAL", "propagate": False},
+        },
     }
     logging.config.dictConfig(config)
     logging.captureWarnings(True)
