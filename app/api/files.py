@@ -1,20 +1,22 @@
 """/v1/imports and /v1/exports"""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import chain
 from typing import Annotated, Any
 
 import anyio
 from fastapi import Request, Response
 from fastapi.responses import JSONResponse, StreamingResponse
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import Field, create_model
 from starlette.requests import ClientDisconnect
 
 from app.api import routing
+from app.api.lists import ListQuery
 from app.api.routing import CurrentShop, InQuery, needs
 from app.errors import InvalidInputError
 from app.files.options import ExportFormat, ExportKind, ImportOptions
-from app.records import Id, Name, RecordKind
+from app.records import Id, RecordKind
+from app.serving.filters import Strict
 from app.serving.options import RecommendationRequest
 from app.shop import exports, imports, jobs
 from app.shop.jobs import JobReport
@@ -48,14 +50,22 @@ class ImportQuery(ImportOptions):
         return ImportOptions.model_validate(given | {"columns": imports.column_choices(self.columns)})
 
 
-class ExportQuery(BaseModel):
-    model_config = ConfigDict(extra="forbid")
+# A list's options as a URL spells them, without those that are about one customer or one page.
+_LIST_OPTIONS: dict[str, Any] = {
+    name: (option.annotation, option)
+    for name, option in ListQuery.model_fields.items()
+    if name not in ("user_id", "cursor", "explain")
+}
+_ListsQuery: Any = create_model("ListsQuery", __base__=Strict, **_LIST_OPTIONS)
 
+
+class ExportQuery(_ListsQuery):  # type: ignore[misc]
     kind: ExportKind
     format: ExportFormat = "csv"
-    n: int = Field(10, ge=1, description="For recommendations: how many per customer.")
-    model: Name = Field("auto", description="For recommendations: the model that ranks.")
-    repeats: bool = Field(False, description="For recommendations: lets bought items back in.")
+
+    def options(self, given: Iterable[str]) -> RecommendationRequest:
+        """Only what the URL names, so that no default overrides a scenario."""
+        return RecommendationRequest(**{name: getattr(self, name) for name in _LIST_OPTIONS.keys() & given})
 
 
 @router.post(
@@ -88,10 +98,9 @@ def import_file(shop: CurrentShop, request: Request, query: InQuery[ImportQuery]
     response_class=StreamingResponse,
     responses={200: {"content": {media_type: {} for media_type in MEDIA_TYPES.values()}}},
 )
-def export_file(shop: CurrentShop, query: InQuery[ExportQuery]) -> Response:
-    """Streams a file that imports again unchanged, or every customer's recommendations."""
-    options = RecommendationRequest.model_validate(query.model_dump(exclude={"kind", "format"}))
-    chunks = exports.export(shop, query.kind, query.format, options)
+def export_file(shop: CurrentShop, request: Request, query: InQuery[ExportQuery]) -> Response:
+    """Streams a file that imports again unchanged, or every customer's recommendations, with a list's options."""
+    chunks = exports.export(shop, query.kind, query.format, query.options(request.query_params))
     # Taken now, while a failure can still be answered with its status.
     first = next(chunks, b"")
     attachment = {"Content-Disposition": f'attachment; filename="{query.kind}.{query.format}"'}

@@ -1,11 +1,13 @@
 """import and export"""
 
+import json
 from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
 
 from app.cli.terminal import AsJson, checked, open_shop, print_facts, print_json, print_table, run_job
+from app.errors import InvalidInputError
 
 commands = typer.Typer()
 
@@ -89,9 +91,16 @@ def export_file(
     file: Annotated[
         Path, typer.Argument(help="Ending in .csv, .tsv, .json, .jsonl, .parquet or .xlsx, and .gz.")
     ],
-    n: Annotated[int, typer.Option("-n", "--n", help="Recommendations per customer.")] = 10,
-    model: Annotated[str, typer.Option(help="The model that recommends.")] = "auto",
+    n: Annotated[int | None, typer.Option("-n", "--n", help="Items per customer; 10 by default.")] = None,
+    model: Annotated[str | None, typer.Option(help="The model that ranks; auto by default.")] = None,
     repeats: Annotated[bool, typer.Option("--repeats", help="Recommend bought items too.")] = False,
+    scenario: Annotated[str | None, typer.Option(help="Stored options, which the others refine.")] = None,
+    category: Annotated[list[str] | None, typer.Option(help="Repeatable: only items in these.")] = None,
+    item_filter: Annotated[
+        str | None, typer.Option("--filter", metavar="JSON", help="Only items for which this holds.")
+    ] = None,
+    exclude: Annotated[list[str] | None, typer.Option(help="Repeatable: an item to leave out.")] = None,
+    fields: Annotated[str | None, typer.Option(help="Item fields to add as columns: title,url.")] = None,
     as_json: AsJson = False,
 ) -> None:
     """Write a file that imports again unchanged, or every customer's recommendations."""
@@ -102,12 +111,22 @@ def export_file(
     from app.shop.exports import export
 
     file_format, is_gzipped = format_of(file.name)
-    options = checked(RecommendationRequest, n=n, model=model, repeats=repeats)
+    options = checked(
+        RecommendationRequest,
+        n=n,
+        model=model,
+        repeats=repeats or None,
+        scenario=scenario,
+        category=category or None,
+        filter=_decoded(item_filter),
+        exclude=exclude or None,
+        fields=fields,
+    )
     # Written aside first, so that a failure leaves an older file whole.
     partial = file.with_name(f".{file.name}.partial")
     with open_shop() as shop, Console(stderr=True).status(f"Exporting {kind}"):
         if kind == "recommendations":
-            shop.refresh()
+            shop.serve_latest()
         chunks = export(shop, kind, file_format, options)
         try:
             with partial.open("wb") as output:
@@ -116,3 +135,10 @@ def export_file(
         finally:
             partial.unlink(missing_ok=True)
     (print_json if as_json else print_facts)({"file": str(file), "bytes": file.stat().st_size})
+
+
+def _decoded(item_filter: str | None) -> object:
+    try:
+        return None if item_filter is None else json.loads(item_filter)
+    except (ValueError, RecursionError):
+        raise InvalidInputError('Give --filter as JSON, such as {"field": "price", "lt": 20}.') from None

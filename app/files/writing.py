@@ -3,6 +3,7 @@
 import zlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -11,6 +12,7 @@ import orjson
 import polars as pl
 
 from app.errors import InvalidInputError
+from app.files.documents import cell_text
 from app.files.escaping import escape
 from app.files.formats import named_format
 from app.files.layouts import EXPORT_COLUMNS
@@ -41,26 +43,31 @@ def gzipped(blocks: Iterable[bytes]) -> Iterator[bytes]:
     yield packer.flush()
 
 
-def write_records(kind: ExportKind, format: ExportFormat, chunks: Iterable[Records]) -> Iterator[bytes]:
-    """The bytes depend on the records alone, not on how they are cut into chunks."""
+def write_records(
+    kind: ExportKind, format: ExportFormat, chunks: Iterable[Records], fields: Sequence[str] = ()
+) -> Iterator[bytes]:
+    """The bytes depend on the records alone, not on how they are cut into chunks.
+
+    Each of `fields` adds a column, read from the records' own `fields`.
+    """
+    columns = _Columns(EXPORT_COLUMNS[kind], fields)
     chunks = filter(len, chunks)
-    frames = (_frame(kind, chunk) for chunk in chunks)
+    frames = map(columns.frame, chunks)
+    headers = pl.DataFrame({"name": columns.names}).select(escape(pl.col("name"))).transpose()
     if format in ("json", "jsonl"):
-        lines = (_json_lines(kind, chunk) for chunk in chunks)
+        lines = (_json_lines(columns, chunk) for chunk in chunks)
         yield from lines if format == "jsonl" else _json_list(lines)
     elif format in ("csv", "tsv"):
-        separator = "," if format == "csv" else "\t"
-        yield separator.join(EXPORT_COLUMNS[kind]).encode() + b"\n"
-        for frame in frames:
-            yield _delimited(_as_cells(frame), separator)
+        for cells in chain([headers], map(_as_cells, frames)):
+            yield _delimited(cells, "," if format == "csv" else "\t")
     else:
         # These formats end in an index, so they are built on disk first.
         with TemporaryDirectory(prefix="nextpick-") as folder:
             path = Path(folder, f"export.{format}")
             if format == "xlsx":
-                write_workbook(path, kind, EXPORT_COLUMNS[kind], map(_as_cells, frames))
+                write_workbook(path, kind, headers.row(0), map(_as_cells, frames))
             else:
-                _write_parquet(path, _frame(kind, []), frames)
+                _write_parquet(path, columns.frame([]), frames)
             with path.open("rb") as file:
                 yield from iter(partial(file.read, BLOCK), b"")
 
@@ -100,13 +107,33 @@ def _dtype(column: str) -> pl.DataType:
     return pl.String()
 
 
-def _frame(kind: ExportKind, chunk: Records) -> pl.DataFrame:
-    if isinstance(chunk, EventBatch):
-        return event_frame(chunk).select(EXPORT_COLUMNS[kind])
-    columns = {name: [record.get(name) for record in chunk] for name in EXPORT_COLUMNS[kind]}
-    if kind == "items":
-        columns["attributes"] = _as_json(columns["attributes"])
-    return pl.DataFrame([pl.Series(name, values, _dtype(name)) for name, values in columns.items()])
+class _Columns:
+    def __init__(self, own: Sequence[str], fields: Sequence[str]) -> None:
+        self.own = own
+        # An attribute may be called "rank" or "source" too.
+        self.added = {f"item.{field}" if field in own else field: field for field in fields}
+        self.names = [*own, *self.added]
+
+    def record(self, given: Mapping[str, Any]) -> dict[str, Any]:
+        record = {name: given.get(name) for name in self.own}
+        if attributes := record.get("attributes"):
+            record["attributes"] = dict(sorted(attributes.items()))
+        return record | {name: given["fields"].get(field) for name, field in self.added.items()}
+
+    def frame(self, chunk: Records) -> pl.DataFrame:
+        if isinstance(chunk, EventBatch):
+            return event_frame(chunk).select(self.own)
+        columns = {name: [record.get(name) for record in chunk] for name in self.own}
+        if "attributes" in columns:
+            columns["attributes"] = _as_json(columns["attributes"])
+        frame = pl.DataFrame([pl.Series(name, values, _dtype(name)) for name, values in columns.items()])
+        # As text, since one attribute can be a number for one item and a list for the next.
+        return frame.hstack(
+            [
+                pl.Series(name, [cell_text(record["fields"].get(field)) for record in chunk], pl.String)
+                for name, field in self.added.items()
+            ]
+        )
 
 
 def _as_json(values: Iterable[Any]) -> list[str | None]:
@@ -117,18 +144,14 @@ def _as_json(values: Iterable[Any]) -> list[str | None]:
 
 
 def _spell_times(frame: pl.DataFrame) -> pl.DataFrame:
-    return frame.with_columns(pl.col("^timestamp$").dt.strftime(TIME_SPELLING))
+    return frame.with_columns(pl.col(pl.Datetime("us", "UTC")).dt.strftime(TIME_SPELLING))
 
 
 def _as_cells(frame: pl.DataFrame) -> pl.DataFrame:
-    frame = frame.with_columns(
-        escape(pl.col(name)).alias(name) for name in frame.select(pl.col(pl.String)).columns
-    )
-    if "categories" in frame:
-        frame = frame.with_columns(
-            categories=pl.Series(_as_json(frame["categories"].to_list()), dtype=pl.String)
-        )
-    return _spell_times(frame)
+    # By position, since polars would take an attribute called "*" or "^a$" for a pattern.
+    frame = pl.DataFrame({str(position): column for position, column in enumerate(frame)})
+    lists = [pl.Series(c.name, _as_json(c.to_list()), pl.String) for c in frame if c.dtype == pl.List]
+    return _spell_times(frame.with_columns(escape(pl.col(pl.String)).name.keep()).with_columns(lists))
 
 
 def _delimited(cells: pl.DataFrame, separator: str) -> bytes:
@@ -139,15 +162,11 @@ def _delimited(cells: pl.DataFrame, separator: str) -> bytes:
     return safe.write_csv(include_header=False, separator=separator, quote_style="never").encode()
 
 
-def _json_lines(kind: ExportKind, chunk: Records) -> bytes:
+def _json_lines(columns: _Columns, chunk: Records) -> bytes:
     if isinstance(chunk, EventBatch):
-        return _spell_times(_frame(kind, chunk)).write_ndjson().encode()
-    records = [{name: record.get(name) for name in EXPORT_COLUMNS[kind]} for record in chunk]
-    for record in records:
-        if record.get("attributes"):
-            record["attributes"] = dict(sorted(record["attributes"].items()))  # type: ignore[union-attr]
+        return _spell_times(columns.frame(chunk)).write_ndjson().encode()
     option = orjson.OPT_APPEND_NEWLINE | orjson.OPT_SERIALIZE_NUMPY
-    return b"".join(orjson.dumps(record, option=option) for record in records)
+    return b"".join(orjson.dumps(columns.record(record), option=option) for record in chunk)
 
 
 def _json_list(blocks: Iterable[bytes]) -> Iterator[bytes]:
