@@ -86,7 +86,7 @@ def application() -> "ASGIApp":
 @commands.command()
 def worker(until_input_ends: Annotated[bool, typer.Option(hidden=True)] = False) -> None:
     """Run jobs (training, imports, upkeep) without serving."""
-    from app.jobs.rehearsal import rehearse_training
+    from app.jobs.rehearsal import rehearse_jobs
     from app.jobs.worker import Worker, parallel_map
     from app.shop.presence import announced
     from app.state.replica import Replica
@@ -99,9 +99,9 @@ def worker(until_input_ends: Annotated[bool, typer.Option(hidden=True)] = False)
         suppress(KeyboardInterrupt),
         nullcontext() if until_input_ends else announced(settings, None),
         parallel_map(settings) as parallel,
-        Worker(replica := Replica(settings), parallel).working(),
+        (working := Worker(replica := Replica(settings), parallel)).working(),
     ):
-        threading.Thread(target=rehearse_training, args=(replica,), name="rehearsal", daemon=True).start()
+        threading.Thread(target=rehearse_jobs, args=(replica, working), name="rehearsal", daemon=True).start()
         sys.stdin.read() if until_input_ends else signal.pause()
     # A kernel cannot be interrupted, and its job is already back in the queue.
     os._exit(0)

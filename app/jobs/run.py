@@ -1,6 +1,7 @@
 """One attempt at a job, as the code that does the job sees it."""
 
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -18,6 +19,14 @@ Result = dict[str, Any]
 
 def lease_end(settings: Settings) -> int:
     return now() + int(settings.job_lease_seconds * SECOND)
+
+
+def context_for(replica: Replica, parallel: ParallelMap, progress: Callable[[float], None]) -> Context:
+    with replica.database.read() as connection:
+        recipes = {
+            name: Recipe(row.algorithm, row.params) for name, row in models.all_models(connection).items()
+        }
+    return Context(parallel, progress, int(replica.settings.training_memory_gb * GIGABYTE), recipes)
 
 
 @dataclass
@@ -40,13 +49,7 @@ class Run:
             )
 
     def context(self) -> Context:
-        with self.replica.database.read() as connection:
-            recipes = {
-                name: Recipe(row.algorithm, row.params) for name, row in models.all_models(connection).items()
-            }
-        return Context(
-            self.map, self.progress, int(self.replica.settings.training_memory_gb * GIGABYTE), recipes
-        )
+        return context_for(self.replica, self.map, self.progress)
 
     def keep(self, connection: Connection, **values: Any) -> None:
         """Writes to the job's row. If the job is no longer this attempt's, the whole transaction fails."""

@@ -12,7 +12,7 @@ from threadpoolctl import threadpool_limits
 
 from app.algorithms.context import ParallelMap, ThreadMap
 from app.errors import UnavailableError
-from app.jobs import leftovers
+from app.jobs import leftovers, retention
 from app.jobs.execution import KINDS, execute
 from app.jobs.queue import JOBS_TOPIC
 from app.jobs.run import Run, lease_end
@@ -27,6 +27,7 @@ log = logging.getLogger(__name__)
 
 # Seconds between looks at the queue when nothing was announced; a lease runs out silently.
 QUEUE_POLL = 1
+SWEEP_SECONDS = 30
 
 
 @contextmanager
@@ -42,6 +43,10 @@ class Worker:
         self._running: dict[str, Run] = {}
         self._edition, self._next_look = -1, 0.0
 
+    @property
+    def is_busy(self) -> bool:
+        return bool(self._running)
+
     @contextmanager
     def working(self) -> Iterator[None]:
         """Works while the block lasts. Jobs that are then unfinished go back to the queue."""
@@ -51,7 +56,8 @@ class Worker:
             with ExitStack() as stack:
                 stack.enter_context(ticking(self._follow_and_start, 0.02, "worker"))
                 stack.enter_context(ticking(schedule.tick, 0.5, "schedule"))
-                stack.enter_context(ticking(partial(leftovers.sweep, replica), 30, "sweep"))
+                stack.enter_context(ticking(partial(leftovers.sweep, replica), SWEEP_SECONDS, "sweep"))
+                stack.enter_context(ticking(partial(retention.expire, replica), SWEEP_SECONDS, "retention"))
                 stack.enter_context(ticking(schedule.repair, 300, "repair"))
                 yield
         finally:

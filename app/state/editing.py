@@ -13,7 +13,7 @@ from app.state.catalogue import Document
 from app.state.config import Config
 from app.state.recording import Receipt, number, store_events, store_ratings
 from app.state.replica import Draft
-from app.storage import documents, history
+from app.storage import documents, history, impressions
 
 # The fields that a document leaves out when they have these values.
 _DEFAULTS: Mapping[str, Any] = {"available": True, "ignored": False, "attributes": {}}
@@ -70,13 +70,15 @@ def remove(draft: Draft, user: int | None, item: int | None, *, ratings: bool) -
 
 
 def erase(draft: Draft, user: int) -> None:
-    """Removes a customer's events, ratings and id, and the ids of the visitors who became them."""
+    """Removes a customer's events, ratings, impressions and id, and the visitors who became them."""
     for ratings in (False, True):
         remove(draft, user, None, ratings=ratings)
     customers = draft.state.customers
     erased = [*customers.aliases(user), user]
     draft.change.erased_users.extend(erased)
-    erasures.note(draft, [customers.ids[each] for each in erased])
+    user_ids = [customers.ids[each] for each in erased]
+    impressions.forget(draft.connection, user_ids)
+    erasures.note(draft, user_ids)
 
 
 def merge(draft: Draft, targets: Mapping[int, int]) -> None:

@@ -31,7 +31,8 @@ def seen_by(client):
     ]
     near = client.read("recommendations", user_id="c1", model="near")
     valid = client.write("validity/cards/check", {"values": ["4111", "4112"]})
-    return exports, near["version"], near["items"], valid, client.read("keys"), client.read("models")
+    stored = [client.read(path) for path in ("keys", "models", "scenarios", "scenario-reports/home")]
+    return exports, near["version"], near["items"], valid, stored
 
 
 def shop_with(settings, item_id):
@@ -73,10 +74,13 @@ def test_shop_moves_from_sqlite_to_postgresql_and_back_unchanged(settings, clust
         client.write("validity/cards/add", {"values": ["4111"]})
         key = client.write("keys", {"role": "read"})["key"]
         client.train("near", "item_knn")
+        client.send_ok("PUT", "scenarios/home", {"options": {"n": 3}})
+        client.read("recommendations", scenario="home", user_id="c1")
         expected, secret = seen_by(client), (settings.data_dir / "secret.key").read_text().strip()
         report = json.loads(nextpick(settings, "backup", file, "--json").stdout)
     assert report["rows"].keys() == {table.name for table in all_tables()} - {"changes"}
     assert (report["rows"]["events"], report["model_versions"]) == (len(shops.orders()) - 6 + 1, 1)
+    assert report["rows"]["impressions"] == 1
     assert "secret.key" in report["secret"]
     assert stat.S_IMODE(file.stat().st_mode) == 0o600
     with zipfile.ZipFile(file) as archive:

@@ -1,13 +1,14 @@
 from contextlib import closing
 
-from app.jobs import leftovers
+from app.jobs import leftovers, worker
 from app.jobs.compaction import renew_snapshot
 from app.jobs.retention import expire
 from app.records import DAY, SECOND, now
 from app.state.replica import Replica
-from app.storage import artefacts, changes, expiry
+from app.storage import artefacts, changes, expiry, impressions
 from app.storage.artefacts import Artefacts
-from tests.service import running
+from app.storage.impressions import Impressions
+from tests.service import eventually, running
 
 
 def days_ago(days):
@@ -32,6 +33,27 @@ def test_only_dated_events_past_the_retention_are_deleted(either_settings, monke
         assert [event["item_id"] for event in client.read("events")["events"]] == ["undated", "aged-29"]
         assert [client.read("stats")[kind] for kind in ("events", "ratings")] == [2, 1]
         assert "aged-90" in client.listed(user_id="ann", n=20)
+
+
+def test_worker_drops_old_impressions_and_jobs_and_keeps_events(either_settings, monkeypatch):
+    def left():
+        with replica.database.read() as connection:
+            days = [today - row.day for row in impressions.of_customers(connection, ["ann"])]
+        return days, len(client.read("jobs", kind="train")["jobs"])
+
+    monkeypatch.setattr(worker, "SWEEP_SECONDS", 0.05)
+    monkeypatch.setattr(impressions, "TRIM_ROWS", 1)
+    monkeypatch.setattr(leftovers, "FINISHED_JOBS_KEPT", 2)
+    today, subject = now() // DAY, impressions.subject_of("ann")
+    rows = [Impressions(today - age, subject, 1, 0, (today - age) * DAY, 1) for age in (400, 92, 88, 0)]
+    with running(either_settings) as client, closing(Replica(either_settings)) as replica:
+        client.buy("ann", "mug", timestamp=days_ago(5000))
+        with replica.database.write() as connection:
+            impressions.add(connection, rows)
+        for _ in range(3):
+            client.train("popular")
+        eventually(lambda: left() == ([88, 0], 2))
+        assert client.read("stats")["events"] == 1
 
 
 def test_change_log_is_trimmed_up_to_the_snapshot(settings, client, monkeypatch):
