@@ -6,7 +6,7 @@ import pkgutil
 import time
 from collections.abc import Callable, Iterable
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import xxhash
 from numba.core.dispatcher import Dispatcher
@@ -56,7 +56,7 @@ class DaskMap:
 
     def __call__(self, function: Callable[..., Result], parts: Iterable[Any], *shared: Any) -> list[Result]:
         waiting = {place: _dumps((function, part)) for place, part in enumerate(parts)}
-        parcels = [_Parcel(_dumps(argument)) for argument in shared]
+        parcels = [each if isinstance(each, Parcel) else Parcel.of(each) for each in shared]
         results: dict[int, Result] = {}
         # Dask runs a dead worker's tasks again by itself, but not if scattered data died with it.
         for _ in range(MOST_ROUNDS):
@@ -73,11 +73,11 @@ class DaskMap:
             "The Dask cluster kept losing this work. Check its scheduler, and its workers' memory."
         )
 
-    def _attempt(self, waiting: dict[int, bytes], parcels: list["_Parcel"], results: dict[int, Any]) -> None:
+    def _attempt(self, waiting: dict[int, bytes], parcels: list["Parcel"], results: dict[int, Any]) -> None:
         """Moves each part that the cluster finishes from `waiting` to `results`."""
         from distributed import KilledWorker, wait
 
-        digests = [xxhash.xxh3_128_hexdigest(parcel.content) for parcel in parcels]
+        digests = [parcel.digest for parcel in parcels]
         self._scattered = {
             digest: self._scattered.get(digest) or self._scatter(parcel)
             for digest, parcel in dict(zip(digests, parcels, strict=True)).items()
@@ -110,9 +110,9 @@ class DaskMap:
 
     def _placed(self, work: bytes) -> Any:
         """Small work travels inside its task; the scheduler should not have to hold large work."""
-        return _Parcel(work) if len(work) < 1 << 20 else self._scatter(_Parcel(work))
+        return Parcel(work) if len(work) < 1 << 20 else self._scatter(Parcel(work))
 
-    def _scatter(self, parcel: "_Parcel") -> Any:
+    def _scatter(self, parcel: "Parcel") -> Any:
         return self._client.scatter([parcel], hash=False, timeout=PATIENCE_SECONDS)[0]
 
     def _await_threads(self) -> int:
@@ -125,18 +125,26 @@ class DaskMap:
         return int(threads)
 
 
-class _Parcel:
+class Parcel:
     """An argument that Dask neither looks into nor unpacks, so that arrays arrive aligned and writable,
-    as the kernels were compiled for. A worker opens it once."""
+    as the kernels were compiled for. A worker opens it once. A caller may pack one for many calls."""
 
     def __init__(self, content: bytes) -> None:
         self.content = content
 
+    @classmethod
+    def of(cls, value: Any) -> Self:
+        return cls(_dumps(value))
+
     def __reduce__(self) -> tuple[Any, ...]:
-        return _Parcel, (self.content,)
+        return Parcel, (self.content,)
 
     def __sizeof__(self) -> int:
         return 2 * len(self.content)
+
+    @cached_property
+    def digest(self) -> str:
+        return xxhash.xxh3_128_hexdigest(self.content)
 
     @cached_property
     def value(self) -> Any:
@@ -156,6 +164,6 @@ def _dumps(value: Any) -> bytes:
     return buffer.getvalue()
 
 
-def _apply(work: _Parcel, *shared: _Parcel) -> bytes:
+def _apply(work: Parcel, *shared: Parcel) -> bytes:
     function, part = work.value
     return _dumps(function(part, *(parcel.value for parcel in shared)))

@@ -8,6 +8,7 @@ import numpy as np
 
 from app.errors import InvalidInputError
 from app.files.options import ExportFormat, ExportKind
+from app.jobs import scoring
 from app.records import EventBatch
 from app.serving import batch
 from app.serving.options import RecommendationRequest
@@ -57,4 +58,8 @@ def _items(shop: Shop) -> Iterator[list[dict[str, Any]]]:
 
 def _lists(shop: Shop, options: RecommendationRequest) -> Iterator[list[dict[str, Any]]]:
     view = lists.view_of(shop, options.model)
+    if shop.settings.dask_scheduler:
+        # The cluster works on a copy, which knows nothing of a customer who is erased meanwhile.
+        blocks = scoring.on_cluster(shop.settings, view.served, options)
+        return ([row for row in rows if row["user_id"] in shop.state.customers.numbers] for rows in blocks)
     return (batch.rows_for(view, options, users) for users in batch.blocks(view.state, options))

@@ -14,6 +14,7 @@ from app.algorithms.packing import pack
 from app.algorithms.table import ALGORITHMS, algorithm_named
 from app.jobs import cluster as cluster_module
 from app.jobs.cluster import DaskMap
+from app.serving import batch
 from tests import shops
 from tests.algorithms.datasets import tastes
 from tests.postgres import free_port
@@ -86,33 +87,52 @@ def test_error_on_a_worker_reaches_the_caller(dask):
 
 def test_service_trains_and_scores_on_the_cluster(dask, settings, monkeypatch):
     def export(client):
-        return client.get("/v1/exports?kind=recommendations&format=csv&model=near").text
+        return client.get("/v1/exports?kind=recommendations&format=csv&model=near&n=20").text
 
     def counted(self, function, *arguments, call=DaskMap.__call__):
         mapped.append(function.__module__)
         return call(self, function, *arguments)
 
     mapped = []
+    monkeypatch.setattr(batch, "ROWS_PER_BLOCK", 200)
     monkeypatch.setattr(DaskMap, "__call__", counted)
     with running(settings) as client:
         shops.stock(client).train("near", "item_knn")
+        client.send_ok("DELETE", "users/c7")
+        client.write("items", {"item_id": "garden-2", "available": False})
         expected = export(client)
     assert not mapped
     with running(settings.model_copy(update={"dask_scheduler": dask.address})) as client:
         client.train("near", "item_knn")
         assert export(client) == expected
-    assert len(expected.splitlines()) == 1 + 90 * 10
+    assert len(expected.splitlines()) == 1 + 89 * 20
     assert {"app.algorithms.nearest_items", "app.jobs.scoring"} <= set(mapped)
 
 
-def test_absent_scheduler_fails_the_job_and_names_the_setting(settings, monkeypatch):
+def test_absent_scheduler_fails_jobs_and_exports_and_names_the_setting(settings, monkeypatch):
     monkeypatch.setattr(cluster_module, "CONNECT_SECONDS", 0.2)
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))
         address = f"tcp://127.0.0.1:{deaf.getsockname()[1]}"
         with running(settings.model_copy(update={"dask_scheduler": address})) as client:
             job = client.finished(client.write("models/popular/train", {}))
+            export = client.get("/v1/exports?kind=recommendations&format=csv")
     assert "NEXTPICK_DASK_SCHEDULER" in job["error"]
+    assert export.status_code == 503
+    assert "NEXTPICK_DASK_SCHEDULER" in export.json()["detail"]
+
+
+def test_export_from_the_cluster_leaves_out_a_customer_who_is_erased_meanwhile(dask, settings, monkeypatch):
+    def erasing(self, *arguments, call=DaskMap.__call__):
+        client.send_ok("DELETE", "users/ann")
+        return call(self, *arguments)
+
+    monkeypatch.setattr(DaskMap, "__call__", erasing)
+    with running(settings.model_copy(update={"dask_scheduler": dask.address}), worker=False) as client:
+        client.buy("ann", "mug")
+        client.buy("bob", "pot")
+        _, *lines = client.get("/v1/exports?kind=recommendations&format=csv").text.splitlines()
+    assert [line.split(",")[:3] for line in lines] == [["bob", "1", "mug"]]
 
 
 def test_fit_outlives_a_worker_that_is_killed_midway(dask):
