@@ -18,8 +18,7 @@ def cursor_after(shown: list[int]) -> str | None:
     return b2a_base64(numbers).translate(_TO_URL, b"=\n").decode()
 
 
-def shown_before(cursor: str, item_count: int) -> list[int]:
-    """Leaves out items that another replica has shown and this one does not know yet."""
+def shown_before(cursor: str) -> list[int]:
     try:
         numbers = array("I", a2b_base64(cursor.encode().translate(_FROM_URL) + b"=="))
     except (Error, ValueError):
@@ -28,4 +27,4 @@ def shown_before(cursor: str, item_count: int) -> list[int]:
         raise InvalidInputError(
             "This is not a cursor of a list. Pass `next_cursor` as it came.", field="cursor"
         )
-    return [item for item in numbers if item < item_count]
+    return numbers.tolist()

@@ -131,7 +131,8 @@ class Matcher:
         if len(values) != 1 or isinstance(values[0], bool):
             return np.zeros(self._count, np.bool_)
         column = self._column(field)
-        self._spend(self._count * TEST_EFFORT + isinstance(values[0], str) * column.distinct * VALUE_EFFORT)
+        by_text = column.unordered + 4 * self._count * TEST_EFFORT if isinstance(values[0], str) else 0
+        self._spend(self._count * TEST_EFFORT + by_text)
         return column.compared(_COMPARISONS[name], values[0], self._count)
 
     def _viewed(self, operand: Viewed) -> list[Scalar]:

@@ -107,7 +107,9 @@ class ListOptions(Shaping):
     user_id: Id | None = Field(
         None, description="The customer. What they bought, rated or disliked is left out."
     )
-    candidates: ItemIds | None = Field(None, description="Only these items, such as a search result.")
+    candidates: tuple[Id, ...] | None = Field(
+        None, max_length=MOST_NAMED_ITEMS, description="Only these items, such as a search result."
+    )
     explain: bool = Field(False, description="Adds the reasons for each item.")
     cursor: Annotated[str, StringConstraints(max_length=LONGEST_CURSOR)] | None = Field(
         None, description="The `next_cursor` of the page before."

@@ -95,11 +95,11 @@ def bought_together(view: View, request: ListOptions) -> Listing:
         view.afford((effort := 60 + 20 * len(cart) + state.item_count / 200) + request.n)
 
         def top(allowed: Mask, k: int) -> Ranking:
-            products, *columns = cast(_Pairing, model).bought_together(cart, allowed, k)
-            found.update(
-                zip(products.tolist(), zip(*(c.tolist() for c in columns), strict=True), strict=True)
-            )
-            return Ranking(products, columns[0])
+            companions = cast(_Pairing, model).bought_together(cart, allowed, k)
+            columns: list[Any] = list(companions)
+            for product, *figures in zip(*(column.tolist() for column in columns), strict=True):
+                found[product] = tuple(figures)
+            return Ranking(companions.items, companions.scores)
 
         def reasons(product: int) -> list[Reason]:
             score, *figures = found[product]
@@ -161,9 +161,11 @@ def fill(view: View, options: ListOptions, query: Query, sources: list[Source]) 
         products = catalogue.offered()
         items = catalogue.listable[: len(products)]
     allowed = _without_history(products, query.history, query.focus, query.repeats)
-    earlier = [] if options.cursor is None else shown_before(options.cursor, len(allowed))
+    earlier = [] if options.cursor is None else shown_before(options.cursor)
     if earlier or options.exclude:
-        excluded = catalogue.products[earlier + catalogue.known(options.exclude)]
+        # Another replica may have shown items that this one does not know yet.
+        known = [item for item in earlier if item < len(allowed)] + catalogue.known(options.exclude)
+        excluded = catalogue.products[known]
         allowed[excluded[(excluded != IGNORED) & (excluded < len(allowed))]] = False
     qualifying, supply = int(np.count_nonzero(allowed)), Supply(view, options, sources)
     if options.pins or options.boosts or options.popularity or options.diversity:

@@ -10,7 +10,7 @@ from app.errors import ConflictError, InvalidInputError, NotFoundError, TooLarge
 from app.records import UNKNOWN_TIME, Kind, format_time
 from app.shop import feedback, paging
 from app.shop.shop import Shop
-from app.state import editing
+from app.state import editing, erasures
 from app.state.live import LiveState
 from app.state.recording import Receipt, number
 from app.storage import impressions
@@ -79,6 +79,8 @@ def erase(shop: Shop, user_id: str) -> None:
         # A visitor who has only been shown lists has impressions and no number.
         if user_id in draft.state.customers.numbers or not impressions.forget(draft.connection, [user_id]):
             editing.erase(draft, existing(draft.state, user_id))
+        else:
+            erasures.note(draft, [user_id])
 
 
 def merge(shop: Shop, pairs: Sequence[tuple[str, str]]) -> Receipt:

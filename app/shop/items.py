@@ -10,7 +10,7 @@ from app.records import Item, ItemFields
 from app.shop import paging
 from app.shop.shop import Shop
 from app.state import editing
-from app.state.catalogue import DELETED, Catalogue
+from app.state.catalogue import Catalogue
 from app.state.recording import Receipt
 
 
@@ -29,7 +29,8 @@ def patch(shop: Shop, item_id: str, fields: ItemFields) -> dict[str, Any]:
 def delete(shop: Shop, item_id: str) -> None:
     """Its events stay and are still learned from. Only posting the item again brings it back."""
     with shop.replica.write() as draft:
-        draft.change.documents.append((_existing(draft.state.catalogue, item_id), DELETED))
+        item = _existing(draft.state.catalogue, item_id)
+        draft.change.documents.append((item, draft.state.catalogue.tombstone(item)))
 
 
 def get(shop: Shop, item_id: str) -> dict[str, Any]:

@@ -2,7 +2,7 @@
 
 import asyncio
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any, NotRequired, TypeVar
 
 from typing_extensions import TypedDict
@@ -15,7 +15,7 @@ from app.serving.effort import TooSlowError
 from app.serving.matching import check_fields
 from app.serving.options import ListOptions, RecommendationRequest, Shaping
 from app.serving.pipeline import ListedItem, Listing
-from app.serving.scenarios import ONLY_VARIANT, Arm, ScenarioOptions
+from app.serving.scenarios import Arm
 from app.serving.view import View
 from app.shop.paging import check_length
 from app.shop.shop import Shop
@@ -74,16 +74,6 @@ async def answer_soon(shop: Shop, question: Question[Options], request: Options)
         return answer(shop, question, request, patient=False)
     except TooSlowError:
         return await asyncio.to_thread(answer, shop, question, request)
-
-
-def preview(
-    shop: Shop, options: ScenarioOptions, user_id: str | None = None, item_ids: Sequence[str] = ()
-) -> ItemList:
-    """What a scenario with these options would show."""
-    view = view_of(shop, options.model)
-    check(shop, view, options)
-    request = RecommendationRequest(user_id=user_id, item_ids=tuple(item_ids))
-    return _by_arm(shop, view, Arm.of(ONLY_VARIANT, options), pipeline.recommend, request, counted=False)
 
 
 def for_everyone(shop: Shop, options: RecommendationRequest) -> RecommendationRequest:

@@ -68,7 +68,7 @@ class Report(TypedDict):
     anonymous: Totals
 
 
-class _Outcomes(NamedTuple):
+class Outcomes(NamedTuple):
     """One entry a customer."""
 
     lists: Doubles
@@ -76,8 +76,8 @@ class _Outcomes(NamedTuple):
     bought: Doubles
     revenue: Doubles
 
-    def among(self, chosen: Mask) -> "_Outcomes":
-        return _Outcomes(*(column[chosen] for column in self))
+    def among(self, chosen: Mask) -> "Outcomes":
+        return Outcomes(*(column[chosen] for column in self))
 
     def totals(self) -> Totals:
         lists, clicks, _, revenue = (float(column.sum()) for column in self)
@@ -104,13 +104,17 @@ def report(shop: Shop, name: str, request: ReportRequest) -> Report:
         "ended_at": None if run.ended_at is None else format_time(run.ended_at),
         "level": request.level,
         "sequential": request.sequential,
-        "variants": [_variant_report(run, groups, variant, request) for variant in range(len(groups))],
+        "variants": compared(run, groups, request),
         "crossed_customers": crossed,
         "anonymous": outcomes.among(~is_named).totals(),
     }
 
 
-def _variant_report(run: Run, groups: list[_Outcomes], variant: int, request: ReportRequest) -> VariantReport:
+def compared(run: Run, groups: list[Outcomes], request: ReportRequest) -> list[VariantReport]:
+    return [_variant_report(run, groups, variant, request) for variant in range(len(groups))]
+
+
+def _variant_report(run: Run, groups: list[Outcomes], variant: int, request: ReportRequest) -> VariantReport:
     own, control, risk = groups[variant], groups[0], 1 - request.level
     z = intervals.deviations(risk, len(own.lists), sequential=request.sequential)
     lifts = None
@@ -134,7 +138,7 @@ def _variant_report(run: Run, groups: list[_Outcomes], variant: int, request: Re
     }
 
 
-def _by_customer(shop: Shop, run: Run) -> tuple[Longs, Longs, int, _Outcomes]:
+def _by_customer(shop: Shop, run: Run) -> tuple[Longs, Longs, int, Outcomes]:
     """Each customer's subject and first variant, how many saw more than one, and what each did."""
     # A day early, for hosts whose clocks are behind.
     since = run.started_at - DAY
@@ -159,7 +163,7 @@ def _by_customer(shop: Shop, run: Run) -> tuple[Longs, Longs, int, _Outcomes]:
         np.bincount(subjects.searchsorted(earners), column, len(subjects)) for column in gains[is_counted].T
     )
     columns = shown, np.minimum(clicks, shown), purchases > 0, np.maximum(revenue, 0)
-    return subjects, variant[first], crossed, _Outcomes(*(column.astype(np.float64) for column in columns))
+    return subjects, variant[first], crossed, Outcomes(*(column.astype(np.float64) for column in columns))
 
 
 def _credits(connection: Connection, catalogue: Catalogue, run: Run, since: int) -> tuple[Longs, Doubles]:

@@ -15,9 +15,8 @@ from app.state.arrays import pack_ids, unpack_ids, with_room
 from app.state.fields import Document, Fields
 from app.storage.changes import Change
 
-__all__ = ["DELETED", "IGNORED", "Catalogue", "Document"]
+__all__ = ["IGNORED", "Catalogue", "Document"]
 
-DELETED: Document = {"deleted": True}
 IGNORED = -1
 
 # Each per-item array with its type and a new item's value.
@@ -99,6 +98,10 @@ class Catalogue:
         defaults = {"categories": [], "attributes": {}, "available": True, "ignored": False}
         return {"item_id": self.ids[item]} | blank | defaults | self.document(item)
 
+    def tombstone(self, item: int) -> Document:
+        """What stays of a deleted item, so that its events keep their meaning: its group, and being ignored."""
+        return {"deleted": _grouping(self.document(item)) or True}
+
     def text(self, item: int) -> ItemText:
         return _text_of(self.document(item))
 
@@ -137,9 +140,9 @@ class Catalogue:
         if text_changed:
             self.text_revisions[item] = revision
             self.text_revision = max(self.text_revision, revision)
-        regrouped = any(before.get(name) != document.get(name) for name in ("group_id", "ignored"))
+        regrouped = _grouping(before) != _grouping(document)
         if regrouped:
-            self._regroup(item, before, document)
+            self._regroup(item, _grouping(before), _grouping(document))
             self._regroupings += 1
         self._edits += 1
         return text_changed or regrouped
@@ -182,6 +185,11 @@ class Catalogue:
         if members:
             self.groups[group_id] = members
             self.products[members] = members[0]
+
+
+def _grouping(document: Document) -> Document:
+    fields = kept if isinstance(kept := document.get("deleted"), dict) else document
+    return {name: fields[name] for name in ("group_id", "ignored") if name in fields}
 
 
 def _text_of(document: Document) -> ItemText:

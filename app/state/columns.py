@@ -1,12 +1,13 @@
 """One field of every item, laid out so that a filter costs microseconds and an update touches one item."""
 
+from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from app.algorithms.kernel import Ints, Mask
+from app.algorithms.kernel import Ints, Longs, Mask
 from app.state.arrays import with_room
 
 Scalar = bool | int | float | str
@@ -29,6 +30,15 @@ def _is_amount(value: Scalar) -> bool:
     return type(value) is float or (type(value) is int and abs(value) <= LARGEST_EXACT)
 
 
+class _Order(NamedTuple):
+    """A column's texts in order. Those who have the i-th are items[starts[i]:starts[i + 1]]."""
+
+    edits: int
+    texts: list[str]
+    starts: Longs
+    items: Ints
+
+
 class Column:
     """One thread changes it while others read. Arrays may end before the newest items, which have no value."""
 
@@ -44,10 +54,13 @@ class Column:
                     holders[each].append(item)
         # The items that have each text, truth value or outsized number.
         self._holders = {value: self._packed(np.array(items, np.int32)) for value, items in holders.items()}
+        self._edits = 0
+        self._order: _Order | None = None
 
     @property
-    def distinct(self) -> int:
-        return len(self._holders)
+    def unordered(self) -> int:
+        """How many values the next comparison with text has to sort."""
+        return 0 if self._order and self._order.edits == self._edits else len(self._holders)
 
     def replace(self, item: int, before: Any, after: Any) -> None:
         old, new = scalars(before), scalars(after)
@@ -64,6 +77,7 @@ class Column:
             self._hold(item, value)
         for value in left - entered:
             self._release(item, value)
+        self._edits += left != entered
 
     def present(self, count: int) -> Mask:
         return _fitted(self._present[:count].copy(), count)
@@ -87,12 +101,24 @@ class Column:
 
     def compared(self, comparison: Any, bound: Scalar, count: int) -> Mask:
         """Numbers compare with a number, and text (such as ISO dates) with text."""
-        if isinstance(bound, str):
-            texts = [
-                text for text in list(self._holders) if isinstance(text, str) and comparison(text, bound)
-            ]
-            return self.among(texts, count)
-        return _fitted(comparison(self._numbers[:count], float(bound)), count)
+        if not isinstance(bound, str):
+            return _fitted(comparison(self._numbers[:count], float(bound)), count)
+        _, texts, starts, items = self._ordered()
+        keeps_later = comparison(1, 0)
+        cut = starts[bisect_left(texts, True, key=lambda text: comparison(text, bound) == keeps_later)]
+        found = np.zeros(max(count, len(self._present)), np.bool_)
+        found[items[cut:] if keeps_later else items[:cut]] = True
+        return found[:count]
+
+    def _ordered(self) -> _Order:
+        edits, order = self._edits, self._order
+        if order is None or order.edits != edits:
+            holders = self._holders.copy()
+            texts = sorted(value for value in holders if isinstance(value, str))
+            lists = [np.flatnonzero(h) if h.dtype == np.bool_ else h for h in map(holders.__getitem__, texts)]
+            items = np.concatenate([np.empty(0, np.int32), *lists], dtype=np.int32)
+            self._order = order = _Order(edits, texts, np.cumsum([0, *map(len, lists)]), items)
+        return order
 
     def _enter(self, item: int, value: Scalar) -> None:
         self.kinds[kind := kind_of(value)] += 1

@@ -7,7 +7,7 @@ from typing import Any
 
 from app.state.columns import Column
 
-# An item's fields, without those at their default. A deleted item keeps its number, as {"deleted": true}.
+# An item's fields, without those at their default. A deleted item keeps its number, as {"deleted": ...}.
 Document = dict[str, Any]
 # Any other name is an attribute's. An attribute with one of these names is reached as `attributes.NAME`.
 BUILT_IN = ("item_id", "title", "description", "categories", "url", "image_url", "group_id", "available")
