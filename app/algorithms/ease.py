@@ -53,7 +53,7 @@ class Ease(LinkModel):
     @classmethod
     def fit(cls, data: Dataset, params: EaseParams, context: Context) -> Self:
         by_item = _damped(affinities(data, params, context), params.activity_damping).T.tocsr()
-        popularity = by_item.power(2).sum(axis=1)
+        popularity: Floats = by_item.power(2).sum(axis=1)
         ranked = np.argsort(-popularity, kind="stable").astype(np.int32)
         ranked = ranked[: min(np.count_nonzero(popularity), params.most_items)]
         penalty = params.regularization or _default_penalty(by_item, len(ranked))
@@ -90,7 +90,7 @@ def _default_penalty(by_item: Matrix, items: int) -> float:
 
 def _blocks(by_item: Matrix, ranked: Ints, size: int, context: Context) -> list[tuple[Ints, int]]:
     """Each block's items with how many of them, at the front, are its own. Every item is one block's own."""
-    scale = np.maximum(by_item.power(2).sum(axis=1), 1, dtype=np.float32) ** -0.5
+    scale = (np.maximum(by_item.power(2).sum(axis=1), 1) ** -0.5).astype(np.float32)
     guide = two_step_links(Steps.of(by_item), Steps.of(by_item.T.tocsr()), scale, GUIDE_LINKS, context)
     place = np.full(by_item.shape[0], len(ranked))
     place[ranked] = np.arange(len(ranked))

@@ -37,4 +37,5 @@ class Rp3beta(LinkModel):
         by_item.data **= params.alpha
         by_user.data **= params.alpha
         steps = Steps.of(by_item), Steps.of(by_user)
-        return cls(links=two_step_links(*steps, popularity**-params.beta, params.neighbours, context))
+        scale = (popularity**-params.beta).astype(np.float32)
+        return cls(links=two_step_links(*steps, scale, params.neighbours, context))

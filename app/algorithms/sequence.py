@@ -50,7 +50,8 @@ class Sequence(LinkModel):
         order = np.argsort(items, kind="stable").astype(np.int32)
         starts = np.concatenate(([0], np.bincount(items, minlength=data.item_count))).cumsum(dtype=np.int32)
         steps = Steps(starts[:-1], starts[1:], order, gains[order]), Steps(begins, ends, items, weights)
-        links = two_step_links(*steps, popularity**-params.beta, params.neighbours, context, params.decay)
+        scale = (popularity**-params.beta).astype(np.float32)
+        links = two_step_links(*steps, scale, params.neighbours, context, params.decay)
         return cls(params=params, links=links)
 
     def interests(self, query: Query) -> tuple[Ints, Floats]:

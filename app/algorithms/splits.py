@@ -30,7 +30,8 @@ def leave_last_out(rows: Rows, count: int = 1, share: float = 0.0) -> Mask:
     """Each customer's last `count` rows, or last `share` if that is more, but never their first."""
     before, after = places(rows)
     held: Mask = after < np.maximum(count, np.rint((before + after + 1) * share))
-    return held & (before > 0) & (rows["user"] != GUEST)
+    held &= (before > 0) & (rows["user"] != GUEST)
+    return held
 
 
 def k_fold(rows: Rows, folds: int = 5, seed: int = 0) -> list[Mask]:

@@ -57,7 +57,7 @@ def windows(data: Dataset) -> Iterator[tuple[Window, Dataset]]:
 
     Times that tell little (none, or those of one upload) give way to each customer's own order.
     """
-    dated = np.count_nonzero(data.actions["time"] != UNKNOWN_TIME)
+    dated = int(np.count_nonzero(data.actions["time"] != UNKNOWN_TIME))
     by_time = data.clock.span >= DAY and 2 * dated > len(data.actions)
     if by_time:
         starts = _basket_starts(data.actions) & time_split(data.actions, WINDOW)
@@ -95,13 +95,13 @@ def cases(window: Window, question: Question, most: int, seed: int = 0) -> list[
     for row in random.permutation(np.flatnonzero(first))[:most].tolist():
         start, end, focus = row - before[row], row + after[row] + 1, 0
         if question == "cart":
-            focus = depth[row] if in_baskets else min(before[row], random.integers(1, CART_ITEMS))
+            focus = int(depth[row] if in_baskets else min(before[row], random.integers(1, CART_ITEMS)))
             end = np.searchsorted(basket, basket[row], "right") if in_baskets else min(end, row + NEXT_ITEMS)
             # Half of the carts are a stranger's.
             start = start if random.random() < 0.5 else row - focus
         history, user = actions[start:row], int(actions["user"][row])
         repeats = question == "repeats" or (question == "cart" and random.random() < 0.5)
-        query = Query(history, int(actions["time"][row]), repeats, int(focus), user)
+        query = Query(history, int(actions["time"][row]), repeats, focus, user)
         made.append(Case(query, actions[row:end]))
     return made
 

@@ -58,7 +58,7 @@ class Auto(Model):
         has_ratings = bool((data.actions["kind"] == RATING).any())
         end = 0.7 if has_ratings else 0.95
         content = Content.fit(data, ContentParams(), context.stage(0, 0.05))
-        serving = incumbent and Trained(incumbent.sources, incumbent.rankers, incumbent.report)
+        serving = Trained(incumbent.sources, incumbent.rankers, incumbent.report) if incumbent else None
         sources, rankers, report = train(
             data, content.profiles.by_item, params.effort, context.stage(0.05, end), serving
         )
@@ -104,7 +104,9 @@ class Auto(Model):
         return [*terms, Reason("baseline", score - sum(term.share for term in terms))]
 
     def predict(self, query: Query, live: Live, items: Ints) -> Floats:
-        return (self.predictor or super()).predict(query, live, items)
+        if self.predictor is None:
+            return super().predict(query, live, items)
+        return self.predictor.predict(query, live, items)
 
     def explain_prediction(self, query: Query, live: Live, item: int) -> list[Reason]:
         return self.predictor.explain_prediction(query, live, item) if self.predictor else []

@@ -21,6 +21,8 @@ MOST_WINDOWS = 4
 # Actions that all the replayed fits may read between them, and what one item costs in actions.
 FIT_BUDGET, ITEM_COST = 3_000_000, 30
 MOST_CASES: dict[Question, int] = {"new": 20_000, "repeats": 8_000, "cart": 4_000}
+# A small shop is judged on older windows too, until it has this many examples.
+FEWEST_JUDGED = 500
 BYTES_PER_CASE = 40_000
 # A version is clearly worse if it loses this share of the serving one's NDCG, with 95% confidence of a loss.
 CLEAR_LOSS = 0.05
@@ -36,7 +38,7 @@ def train(
     data: Dataset, profiles: Matrix, effort: float, context: Context, incumbent: Trained | None
 ) -> Trained:
     data, crawlers = _without_crawlers(data)
-    active = np.count_nonzero(np.bincount(data.actions["item"]))
+    active = int(np.count_nonzero(np.bincount(data.actions["item"])))
     settings = _scaled_settings(data, active, context)
     fits = int(effort * FIT_BUDGET / (len(data.actions) + ITEM_COST * active + 1))
     replays = int(np.clip(fits, 1, MOST_WINDOWS))
@@ -45,7 +47,7 @@ def train(
     if data.interactions.nnz > 0.99 * np.count_nonzero(data.actions["weight"] > 0):
         room["repeats"] = 0
     report: dict[str, Any] = {"crawlers": crawlers, "windows": 0, "clearly_worse": False}
-    latest: dict[Question, list[Example]] = {}
+    latest: dict[Question, list[Example]] = {question: [] for question in QUESTIONS}
     older: dict[Question, list[Example]] = {question: [] for question in QUESTIONS}
     rival = None
     for number, (window, before) in enumerate(islice(windows(data), replays)):
@@ -56,15 +58,13 @@ def train(
             examples = examples_of(
                 asked[question], sources, data.item_count, stage.stage(0.7 + at / 10, 0.8 + at / 10)
             )
-            (older if number else latest).setdefault(question, []).extend(examples)
+            (latest if len(latest[question]) < FEWEST_JUDGED else older)[question] += examples
         if number == 0 and incumbent:
             rival = _replayed(incumbent, window, before, sources, asked["new"], stage.stage(1, 1))
         report |= {"windows": number + 1, "split": "time" if window.by_time else "order"}
         del sources, window, before
     choices = {
-        question: choose_ranker(
-            question, latest.pop(question, []), older.pop(question), context.stage(at, at)
-        )
+        question: choose_ranker(question, latest.pop(question), older.pop(question), context.stage(at, at))
         for question, at in zip(QUESTIONS, (0.62, 0.66, 0.7), strict=True)
     }
     report["settings"] = settings._asdict()
@@ -72,7 +72,7 @@ def train(
     if main := choices["new"]:
         report["validation"] = main.report
         if rival is not None:
-            gain = paired_bootstrap(main.figures, rival)
+            gain = paired_bootstrap(main.figures[: len(rival)], rival)
             report["incumbent"] = {"score": float(rival.mean()), "gain": gain._asdict()}
             report["clearly_worse"] = bool(gain.high < 0 and -gain.value > CLEAR_LOSS * rival.mean())
     return Trained(Sources.fit(data, settings, profiles, context.stage(0.7, 1)), _rankers(choices), report)
