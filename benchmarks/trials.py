@@ -24,10 +24,19 @@ class Trial(NamedTuple):
 
     def truths(self, *, repeats: bool) -> dict[str, list[str]]:
         """What each customer with a past went on to."""
-        later = self.future.join(self.past, on="user", how="semi")
+        past = self.past.select("user", "item")
+        later = self.future.join(past, on="user", how="semi")
         if not repeats:
-            later = later.join(self.past, on=["user", "item"], how="anti")
+            later = later.join(past, on=["user", "item"], how="anti")
         return dict(later.group_by("user").agg(pl.col("item").unique()).sort("user").iter_rows())
+
+    def sampled(self, share: float) -> "Trial":
+        """About this share of the customers, for a trial run."""
+        kept = pl.col("user").hash() % 1000 < 1000 * share
+        everything = (
+            None if self.everything is None else self.everything.filter(kept | pl.col("user").is_null())
+        )
+        return Trial(self.past.filter(kept), self.future.filter(kept), self.catalogue, everything)
 
     def halfway(self) -> tuple[pl.DataFrame, "Trial"]:
         """The earlier half of the times of each customer who came back twice, and the trial after them."""
