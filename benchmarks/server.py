@@ -2,10 +2,12 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -15,9 +17,9 @@ import psutil
 
 from app.settings import Settings
 from benchmarks.report import Options
-from tests.service import KEY, Process, nextpick
+from tests.service import COMMAND, KEY, Process, environment, nextpick
 
-CONNECTIONS = 16
+CONNECTIONS, GIGABYTE = 16, 1024
 SCRIPT = Path(__file__).with_name("requests.lua")
 
 
@@ -30,6 +32,29 @@ class Load(NamedTuple):
     def __str__(self) -> str:
         failures = f", {self.failed:,} failed" if self.failed else ""
         return f"{self.rate:,.0f} requests/s, p99 {self.p99_ms:.1f} ms{failures}"
+
+
+class Cost(NamedTuple):
+    seconds: float
+    peak_mb: float
+
+    def __str__(self) -> str:
+        return f"{self.seconds:.0f} s, {self.peak_mb / GIGABYTE:.1f} GB"
+
+
+def cost_of(settings: Settings, *arguments: str) -> Cost:
+    """Of a `nextpick` command. `getrusage` would count the peak of this process too, which a child inherits."""
+    started, peak_kb = time.perf_counter(), 0
+    with subprocess.Popen(
+        [*COMMAND, *arguments], env=environment(settings), stdout=subprocess.DEVNULL
+    ) as child:
+        while child.poll() is None:
+            if found := re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{child.pid}/status").read_text()):
+                peak_kb = int(found[1])
+            time.sleep(0.05)
+    if child.returncode:
+        raise RuntimeError(f"nextpick {arguments[0]} failed.")
+    return Cost(time.perf_counter() - started, peak_kb / 1024)
 
 
 def command(settings: Settings, *arguments: object) -> str:

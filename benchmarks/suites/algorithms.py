@@ -16,8 +16,7 @@ from app.algorithms.table import ALGORITHMS
 from app.settings import Settings
 from benchmarks import datasets
 from benchmarks.report import Options, Row, best_seconds
-from benchmarks.server import command, scratch_shop
-from benchmarks.suites.scale import GIGABYTE, _cost
+from benchmarks.server import GIGABYTE, command, cost_of, scratch_shop
 from tests.service import Client, Process
 
 MOST_SECONDS, MOST_GIGABYTES, MOST_MILLISECONDS, REFUSAL_SECONDS = 60, 2, 20, 10
@@ -72,7 +71,7 @@ def _imported(case: Case, options: Options, settings: Settings) -> list[str]:
 
 
 def _rows(case: Case, names: list[str], settings: Settings, users: list[str]) -> Iterator[Row]:
-    costs = {name: _cost(settings, "train", name) for name in names}
+    costs = {name: cost_of(settings, "train", name) for name in names}
     with Process(settings) as server:
         client = server.client
         latencies = {name: _milliseconds(client, name, users) for name in names}

@@ -1,31 +1,20 @@
 """The generated shop at 1, 10 and 100 million events on one catalogue: import, train, restart and serve."""
 
-import os
 import random
-import subprocess
 import time
 from collections.abc import Iterator
 from contextlib import closing
-from typing import NamedTuple
 
 from app.files.generated_shop import write_shop
 from app.records import DAY, now
 from app.settings import Settings
 from app.state.replica import Replica
 from benchmarks.report import Options, Row, best_seconds
-from benchmarks.server import command, load, memory_mb, scratch_shop
-from tests.service import COMMAND, Process, environment
+from benchmarks.server import GIGABYTE, Cost, command, cost_of, load, memory_mb, scratch_shop
+from tests.service import COMMAND, Process
 
 SIZES = {"1M": 1_000_000, "10M": 10_000_000, "100M": 100_000_000}
-ITEMS, MOST_CUSTOMERS, GIGABYTE = 100_000, 1_000_000, 1024
-
-
-class Cost(NamedTuple):
-    seconds: float
-    peak_mb: float
-
-    def __str__(self) -> str:
-        return f"{self.seconds:.0f} s, {self.peak_mb / GIGABYTE:.1f} GB"
+ITEMS, MOST_CUSTOMERS = 100_000, 1_000_000
 
 
 def run(options: Options) -> Iterator[Row]:
@@ -40,7 +29,7 @@ def run(options: Options) -> Iterator[Row]:
             yield Row(
                 f"Import; {size} events", str(imported), "", "", "16 GB", imported.peak_mb < 16 * GIGABYTE
             )
-            trained = _cost(settings, "train")
+            trained = cost_of(settings, "train")
             yield _training_row(size, trained, previous)
             yield from _serving(settings, size)
         previous = trained
@@ -60,18 +49,7 @@ def _imported(options: Options, settings: Settings, events: int) -> Cost:
     sizes = {"customers": min(events // 10, MOST_CUSTOMERS), "items": options.scaled(ITEMS)}
     files = write_shop(settings.data_dir.parent, seed=0, end=now() // DAY * DAY, events=events, **sizes)
     command(settings, "import", "items", files["items"])
-    return _cost(settings, "import", "events", str(files["events"]))
-
-
-def _cost(settings: Settings, *arguments: str) -> Cost:
-    started = time.perf_counter()
-    with subprocess.Popen(
-        [*COMMAND, *arguments], env=environment(settings), stdout=subprocess.DEVNULL
-    ) as child:
-        _, status, usage = os.wait4(child.pid, 0)
-    if status:
-        raise RuntimeError(f"nextpick {arguments[0]} failed.")
-    return Cost(time.perf_counter() - started, usage.ru_maxrss / 1024)
+    return cost_of(settings, "import", "events", str(files["events"]))
 
 
 def _training_row(size: str, cost: Cost, previous: Cost | None) -> Row:
