@@ -9,7 +9,7 @@ import numpy as np
 
 from app.algorithms.context import ThreadMap
 from app.algorithms.table import algorithm_named, parse_params
-from app.errors import NextpickError
+from app.errors import NextpickError, UnavailableError
 from app.jobs.execution import KINDS
 from app.jobs.run import context_for
 from app.jobs.worker import Worker
@@ -34,15 +34,17 @@ def rehearse_jobs(replica: Replica, worker: Worker) -> None:
         while worker.is_busy:
             time.sleep(0.1)
 
-    started, context = time.monotonic(), context_for(replica, ThreadMap(1), give_way)
+    started = time.monotonic()
     give_way()
     warm_up()
     capture(state := _made_up_shop())
-    for recipe in context.recipes.values():
-        give_way()
-        with suppress(NextpickError):  # A model may ask for more than this shop has.
-            params = parse_params(recipe.algorithm, recipe.params)
-            rehearse(algorithm_named(recipe.algorithm).fit(state.dataset(), params, context), state)
+    with suppress(UnavailableError):
+        context = context_for(replica, ThreadMap(1), give_way)
+        for recipe in context.recipes.values():
+            give_way()
+            with suppress(NextpickError):  # A model may ask for more than this shop has.
+                params = parse_params(recipe.algorithm, recipe.params)
+                rehearse(algorithm_named(recipe.algorithm).fit(state.dataset(), params, context), state)
     for _, module, _ in KINDS.values():
         import_module(f"app.jobs.{module}")
     log.info("The worker is warm after %.1f s.", time.monotonic() - started)
