@@ -1,9 +1,10 @@
 """Every item's nearest items, found without an items × items matrix."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from app.algorithms.context import Context
 from app.algorithms.data import Matrix
@@ -17,12 +18,25 @@ from app.algorithms.similarity import (
     compare_interests,
     interest_profiles,
 )
+from app.algorithms.vectors import count_bits
 from app.errors import TrainingError
 
 # Counted in pairs of one customer's items: about a second, and some hours.
 WORK_BETWEEN_REPORTS, MOST_WORK = 2e9, 5e12
 # Choosing an item's neighbours costs about as much as visiting this many of its customers.
 ROW_COST = 16
+# Customers who want this share of the catalogue are counted sooner as bits, a word of them at a time.
+CROWDED, WORD = 1 / 16, 64
+
+
+class Shortcuts(NamedTuple):
+    """Which customers' rows can be added up in a quicker way."""
+
+    # One value throughout, as purchases have: such a row takes half as much reading.
+    even: Mask
+    # All ones, and long. They are in `bits`, which is words × items.
+    packed: Mask
+    bits: NDArray[np.uint64]
 
 
 def rows_of(matrix: Matrix) -> Rows:
@@ -35,8 +49,8 @@ def nearest_by_interest(by_user: Matrix, measure: Measure, k: int, context: Cont
     """Each item's k nearest, in no order."""
     by_item = rows_of(by_user.T.tocsr())
     profiles = interest_profiles(by_item, measure.kind, int(np.count_nonzero(np.diff(by_user.indptr))))
-    even = _even_rows(rows_of(by_user))
-    return _search(_interest_block, by_item, rows_of(by_user), k, context, measure, even, *profiles)
+    shortcuts = _shortcuts(rows_of(by_user), by_user.shape[1])
+    return _search(_interest_block, by_item, rows_of(by_user), k, context, measure, shortcuts, *profiles)
 
 
 def nearest_by_rating(by_user: Matrix, weights: Floats, measure: Measure, k: int, context: Context) -> Rows:
@@ -90,19 +104,38 @@ def _interest_block(
     by_user: Rows,
     k: int,
     measure: Measure,
-    even: Mask,
+    shortcuts: Shortcuts,
     sizes: Floats,
     centres: Floats,
 ) -> Rows:
     count = block[1] - block[0]
     found = Rows(np.zeros(count, np.int32), np.empty(count * k, np.int32), np.empty(count * k, np.float32))
-    filled = _fill_nearest(block[0], by_item, by_user, k, measure, even, sizes, centres, found)
+    filled = _fill_nearest(block[0], by_item, by_user, k, measure, shortcuts, sizes, centres, found)
     return Rows(found.offsets, found.columns[:filled], found.values[:filled])
+
+
+def _shortcuts(by_user: Rows, item_count: int) -> Shortcuts:
+    even, lengths = _even_rows(by_user), np.diff(by_user.offsets)
+    users = np.flatnonzero(even & (lengths > CROWDED * item_count))
+    users = users[by_user.values[by_user.offsets[users]] == 1]
+    # A word that is not full would not pay, so the shortest rows are left over.
+    users = users[np.argsort(lengths[users], kind="stable")[len(users) % WORD :]].astype(np.int32)
+    packed = np.zeros_like(even)
+    packed[users] = True
+    return Shortcuts(even, packed, _as_bits(by_user, users, item_count))
+
+
+@kernel
+def _as_bits(by_user: Rows, users: Ints, item_count: int) -> NDArray[np.uint64]:
+    bits = np.zeros((len(users) // WORD, item_count), np.uint64)
+    for place, user in enumerate(users):
+        for item in by_user.columns[by_user.offsets[user] : by_user.offsets[user + 1]]:
+            bits[place // WORD, item] |= np.uint64(1) << np.uint64(place % WORD)
+    return bits
 
 
 @kernel
 def _even_rows(rows: Rows) -> Mask:
-    """Which rows hold one value throughout, as purchases do: adding such a row reads half as much memory."""
     even = np.zeros(len(rows.offsets) - 1, np.bool_)
     for row in range(len(even)):
         same = True
@@ -119,7 +152,7 @@ def _fill_nearest(
     by_user: Rows,
     k: int,
     measure: Measure,
-    even: Mask,
+    shortcuts: Shortcuts,
     sizes: Floats,
     centres: Floats,
     found: Rows,
@@ -129,7 +162,7 @@ def _fill_nearest(
     dots, met_sizes = np.zeros(item_count, np.float32), np.zeros(item_count, np.float32)
     met_centres = np.zeros(item_count, np.float32)
     for item in range(first, first + len(found.offsets)):
-        count = _add_overlaps(item, by_item, by_user, even, totals, met)
+        count = _add_overlaps(item, by_item, by_user, shortcuts, totals, met)
         totals[item] = 0
         for place in range(count):
             other = np.uint32(met[place])
@@ -145,17 +178,28 @@ def _fill_nearest(
 
 
 @fast_kernel
-def _add_overlaps(item: int, by_item: Rows, by_user: Rows, even: Mask, totals: Floats, met: Ints) -> int:
+def _add_overlaps(
+    item: int, by_item: Rows, by_user: Rows, shortcuts: Shortcuts, totals: Floats, met: Ints
+) -> int:
     """Adds the item's dot product with every item to `totals`, and lists in `met` those that may have one."""
     offsets, others, values = by_user
+    even, packed, bits = shortcuts
     users = range(np.uint64(by_item.offsets[item]), np.uint64(by_item.offsets[item + 1]))
     work = count = 0
     for place in users:
         work += offsets[by_item.columns[place] + 1] - offsets[by_item.columns[place]]
     # Noting the items as they are met costs more than a pass over all, if most will be.
     meets_most = work > 2 * len(totals)
+    for word in range(len(bits)):
+        own = bits[word, item]
+        if own:
+            meets_most = True
+            for each in range(len(totals)):
+                totals[each] += np.float32(count_bits(own & bits[word, each]))
     for place in users:
         user, value = by_item.columns[place], by_item.values[place]
+        if packed[user]:
+            continue
         cells = range(np.uint64(offsets[user]), np.uint64(offsets[user + 1]))
         if meets_most and even[user]:
             product = value * values[offsets[user]]

@@ -87,6 +87,13 @@ def dot(_typing: Any, left: Any, _right: Any) -> Any:
 
 
 @_primitive
+def count_bits(_typing: Any, _word: Any) -> Any:
+    return types.int32(types.uint64), lambda _context, builder, _signature, values: builder.trunc(
+        builder.ctpop(values[0]), ir.IntType(32)
+    )
+
+
+@_primitive
 def _add(_typing: Any, left: Any, _right: Any) -> Any:
     return left(left, left), lambda _context, builder, _signature, values: builder.fadd(
         *values, flags=_REORDERING

@@ -58,6 +58,16 @@ def test_interest_follows_the_formulas(options, filled):
     np.testing.assert_allclose(np.maximum(model.scores(query_for(data, 0), data), 0), scores, atol=1e-4)
 
 
+@pytest.mark.parametrize("similarity", ["cosine", "pearson", "jaccard"])
+def test_long_histories_counted_as_bits_give_the_same_similarities(similarity):
+    random = np.random.default_rng(0)
+    bought = random.random((200, 50)) < random.uniform(0, 0.6, (200, 1))
+    bought[:, 0] |= ~bought.any(axis=1)
+    data, options = dataset_of(*np.nonzero(bought)), {"similarity": similarity}
+    expected = plain.interest_similarities(data.interactions.toarray().T.astype(float), options)
+    np.testing.assert_allclose(similarities(fit(data, **options), data), expected, atol=1e-5)
+
+
 @pytest.mark.parametrize("k", [1, 2, 7, 30])
 def test_exactly_the_k_nearest_are_kept_even_among_ties(k):
     users, items = np.nonzero(np.random.default_rng(0).random((12, 60)) < 0.3)
