@@ -10,7 +10,7 @@ from app.algorithms.factor_training import Trained
 from app.algorithms.factorization import Factorization, with_unit_bias
 from app.algorithms.kernel import Floats
 from app.algorithms.least_squares import ONCE_EACH, Rows, solve
-from app.algorithms.rated import Rated
+from app.algorithms.rated import Rated, shortened
 
 # A customer is fitted to this many ratings at most, the newest, so that a bot is as quick as anyone.
 MOST_RATINGS = 3000
@@ -69,10 +69,7 @@ class FoldedFactorization(Factorization):
         return super().effort(query, live) + float(solving)
 
     def _own(self, query: Query) -> Rated:
-        history = query.history
-        if len(history) > MOST_RATINGS:
-            history = history[np.flatnonzero(~np.isnan(history["rating"]))[-MOST_RATINGS:]]
-        return self.rated.ratings_in(history)
+        return self.rated.ratings_in(shortened(query.history, MOST_RATINGS))
 
     def _solved(self, own: Rated, values: Floats, pulls: Floats) -> Floats:
         """Each decomposition is a row of one problem, whose columns are all the vectors of all items."""

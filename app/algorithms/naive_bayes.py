@@ -13,6 +13,7 @@ from app.algorithms.context import Context
 from app.algorithms.contract import Live, Query, Reason
 from app.algorithms.data import Dataset
 from app.algorithms.kernel import Doubles, Floats, Ints, Longs, kernel
+from app.algorithms.rated import shortened
 from app.algorithms.rating_model import RatingModel, RatingParams, Slots
 from app.algorithms.rating_table import RatingTable
 from app.algorithms.rating_validation import settle
@@ -45,6 +46,9 @@ class NaiveBayesParams(RatingParams):
     )
     levels: int = Field(
         11, ge=2, le=101, description="More distinct ratings than this are rounded into as many even bins."
+    )
+    history_items: int = Field(
+        500, ge=1, le=MOST_RATINGS, description="How many of the customer's latest ratings are evidence."
     )
     estimate: Literal["mean", "mode"] = Field(
         "mean", description="Predict the expected rating, or the most probable level."
@@ -136,7 +140,7 @@ class NaiveBayes(RatingModel):
         return 80 + self.priors.size / 40 + len(self.evidence.neighbours) / 800 + matched / 300
 
     def _log_likelihoods(self, query: Query, slots: Slots) -> Doubles | None:
-        own = self.rated.ratings_in(query.history)
+        own = self.rated.ratings_in(shortened(query.history, self.params.history_items))
         if not len(own.items):
             return None
         given = np.full(len(self.priors), -1, np.int32)

@@ -1,6 +1,6 @@
 """A customer's nearest customers, found in live data among those who share their latest items."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +9,7 @@ from app.algorithms.contract import Live, Query
 from app.algorithms.feedback import RATING, Actions
 from app.algorithms.interests import summed_interests
 from app.algorithms.kernel import Floats, Ints, Longs, kernel
-from app.algorithms.rated import Rated, latest_ratings
+from app.algorithms.rated import Rated, latest_ratings, shortened
 from app.algorithms.rating_similarity import Workspace, compare_ratings, unpacked
 from app.algorithms.selection import Ranking, best
 from app.algorithms.similarity import (
@@ -27,6 +27,8 @@ from app.algorithms.similarity import (
 
 # Audiences and histories are read this many at a time, since they shrink to a quarter once gathered.
 READ_AT_ONCE = 512
+# A limited reading starts with this many, to learn how large they are.
+READ_FIRST = 32
 
 
 class Search(NamedTuple):
@@ -37,12 +39,11 @@ class Search(NamedTuple):
     history_items: int
     # How many of those found may have their histories read.
     candidates: int
+    # About how many events a list reads to find customers, and again of their histories.
+    events: float
 
     def latest_ratings(self, query: Query, live: Live) -> Rated:
-        history = query.history
-        if len(history) > self.history_items:
-            history = history[np.flatnonzero(history["kind"] == RATING)[-self.history_items :]]
-        return latest_ratings(history, live.item_count)
+        return latest_ratings(shortened(query.history, self.history_items), live.item_count)
 
 
 class Alike(NamedTuple):
@@ -56,12 +57,13 @@ class Alike(NamedTuple):
 def alike_by_interest(query: Query, live: Live, search: Search) -> Alike:
     """Those who share the most, and the rarest, of the latest items are compared in full."""
     items, weights = summed_interests(query.history, live.item_count)
-    users, sharers = _audience(live, items[: search.history_items], ratings=False)
+    users, sharers = _audience(live, items[: search.history_items], search.events, ratings=False)
     sizes = np.diff(sharers.offsets)
     overlaps = np.bincount(sharers.columns, (1 / np.sqrt(sizes + 1)).repeat(sizes), len(users))
     overlaps[users == query.user] = 0
-    users = users[np.sort(positive_best(overlaps.astype(np.float32), search.candidates).items)]
-    interests = histories_of(live, users, ratings=False)
+    users = users[positive_best(overlaps.astype(np.float32), search.candidates).items]
+    interests = histories_of(live, users, search.events, ratings=False)
+    users = users[: len(interests.offsets) - 1]
     interests = interests._replace(values=interest_values(interests.values))
 
     # The customer is one more row, after the others.
@@ -79,12 +81,20 @@ def alike_by_interest(query: Query, live: Live, search: Search) -> Alike:
 
 
 class Raters:
-    """Who rated some items, read once for all the customers of a request. A rater is known by their place."""
+    """Who rated some items, read once for all the customers of a request. A rater is known by their place.
 
-    def __init__(self, live: Live, search: Search, items: Iterable[Ints]) -> None:
+    `items` holds those that were read: the first ones, until there were `most_events`.
+    """
+
+    def __init__(
+        self, live: Live, search: Search, items: Iterable[Ints], most_events: float = np.inf
+    ) -> None:
         self.live, self.search = live, search
-        self.items = np.unique(np.concatenate(list(items))).astype(np.int32)
-        self.users, self.by_item = _audience(live, self.items, ratings=True)
+        named = np.concatenate(list(items), dtype=np.int32)
+        distinct = named[np.sort(np.unique(named, return_index=True)[1])]
+        self.users, self.by_item = _audience(live, distinct, most_events, ratings=True)
+        self.items = distinct[: len(self.by_item.offsets) - 1]
+        self._row_of = _places(self.items)
         self._room = Workspace.for_rows(len(self.users))
         # Each rater's count and mean of ratings, once their history has been read.
         self._counts, self._means = np.zeros((2, len(self.users)), np.float32)
@@ -93,7 +103,7 @@ class Raters:
             self._variances = variances(self.by_item.offsets, self.by_item.values)
 
     def rows(self, items: Ints) -> Ints:
-        return self.items.searchsorted(items).astype(np.int32)
+        return self._row_of[items]
 
     def like(self, user: int, own: Rated) -> Longs:
         """The other raters with a positive similarity to these ratings, as keys (see `unpacked`)."""
@@ -132,7 +142,10 @@ class Raters:
 
 def nearest_by_rating(query: Query, live: Live, search: Search, k: int) -> Ranking:
     own = search.latest_ratings(query, live)
-    raters = Raters(live, search, [own.items])
+    newest_first = query.history["item"][query.history["kind"] == RATING][::-1]
+    raters = Raters(live, search, [newest_first[np.isin(newest_first, own.items)]], search.events)
+    read = np.isin(own.items, raters.items)
+    own = Rated(own.items[read], own.ratings[read])
     places, similarities = unpacked(np.sort(raters.like(query.user, own))[:k])
     return Ranking(raters.users[places], similarities)
 
@@ -141,19 +154,32 @@ def positive_best(scores: Floats, k: int) -> Ranking:
     return best(scores, scores > 0, k)
 
 
-def histories_of(live: Live, users: Ints, *, ratings: bool) -> Rows:
-    """A row for each customer, of their latest ratings or of their summed interests."""
-    return _stacked([_gathered(live.histories(some), some, False, ratings) for some in _chunks(users)])
+def histories_of(live: Live, users: Ints, most_events: float = np.inf, *, ratings: bool) -> Rows:
+    """A row for each customer that is read, of their latest ratings or of their summed interests."""
+    return _read(live.histories, users, most_events, by_item=False, ratings=ratings)
 
 
-def _audience(live: Live, items: Ints, *, ratings: bool) -> tuple[Ints, Rows]:
+def _audience(live: Live, items: Ints, most_events: float, *, ratings: bool) -> tuple[Ints, Rows]:
     """The customers of these items in rising order, and a row for each item whose columns are their places."""
-    rows = _stacked([_gathered(live.audience(some), some, True, ratings) for some in _chunks(items)])
+    rows = _read(live.audience, items, most_events, by_item=True, ratings=ratings)
     return _renumber(rows.columns), rows
 
 
-def _chunks(keys: Ints) -> list[Ints]:
-    return [keys[first : first + READ_AT_ONCE] for first in range(0, max(len(keys), 1), READ_AT_ONCE)]
+def _read(
+    source: Callable[[Ints], Actions], keys: Ints, most_events: float, *, by_item: bool, ratings: bool
+) -> Rows:
+    """A row for each of the first keys, until about `most_events` have been read."""
+    parts, done, events = [], 0, 0
+    count = READ_FIRST if most_events < np.inf else READ_AT_ONCE
+    while True:
+        some = keys[done : done + count]
+        actions = source(some)
+        parts.append(Rows(*_gather(actions, _places(some), len(some), by_item, ratings)))
+        done, events = done + len(some), events + len(actions)
+        # The rest are taken to be as large as those so far.
+        count = int(min((most_events - events) * max(done, 1) / max(events, 1), READ_AT_ONCE))
+        if done == len(keys) or count < 1:
+            return _stacked(parts)
 
 
 def _stacked(parts: list[Rows]) -> Rows:
@@ -164,10 +190,11 @@ def _stacked(parts: list[Rows]) -> Rows:
     return Rows(sizes.cumsum(dtype=np.int32), columns, values)
 
 
-def _gathered(actions: Actions, keys: Ints, by_item: bool, ratings: bool) -> Rows:
-    row_of = np.full(keys.max(initial=-1) + 1, -1, np.int32)
-    row_of[keys] = np.arange(len(keys))
-    return Rows(*_gather(actions, row_of, len(keys), by_item, ratings))
+def _places(keys: Ints) -> Ints:
+    """Where each number stands among the keys, or -1."""
+    places = np.full(keys.max(initial=-1) + 1, -1, np.int32)
+    places[keys] = np.arange(len(keys))
+    return places
 
 
 @kernel

@@ -22,6 +22,13 @@ def latest_ratings(history: Actions, item_count: int = 2**31 - 1) -> Rated:
     return Rated(*_last_of_each(history, keys))
 
 
+def shortened(history: Actions, most: int) -> Actions:
+    """The history, or only its last `most` ratings if it is longer than that."""
+    if len(history) <= most:
+        return history
+    return np.take(history, np.flatnonzero(history["kind"] == RATING)[-most:])
+
+
 @kernel
 def _rating_keys(history: Actions, item_count: int) -> Longs:
     """The item and the row of each rating, as one number."""

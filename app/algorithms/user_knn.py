@@ -12,6 +12,7 @@ from app.algorithms.contract import Live, Model, Query, Reason
 from app.algorithms.data import Dataset
 from app.algorithms.kernel import Doubles, Floats, Ints, Longs, kernel
 from app.algorithms.nearest_users import (
+    READ_FIRST,
     Raters,
     Search,
     alike_by_interest,
@@ -50,6 +51,13 @@ class UserKnnParams(NeighbourParams):
     )
     history_items: int = Field(
         300, ge=1, le=10_000, description="How many of the customer's latest items are compared."
+    )
+    max_events: int = Field(
+        100_000,
+        ge=1,
+        le=10**7,
+        description="About how many events a list may read, which bounds its time. Past that it starts from "
+        "fewer items and reads fewer candidates.",
     )
 
 
@@ -105,7 +113,11 @@ class UserKnn(Model):
             if len(nearest.items) or self._ranks_by_rating(query):
                 return nearest
         search = self._search(ratings=False)
-        alike = alike_by_interest(query, live, search._replace(candidates=max(search.candidates, k)))
+        # Whoever asks for more customers than a list needs is willing to wait for them.
+        events = search.events * max(1, k / READ_FIRST)
+        alike = alike_by_interest(
+            query, live, search._replace(candidates=max(search.candidates, k), events=events)
+        )
         places, similarities = positive_best(alike.similarities, k)
         return Ranking(alike.users[places], similarities)
 
@@ -116,8 +128,9 @@ class UserKnn(Model):
         params = self.params
         usual = "pearson" if ratings else "cosine"
         measure = params.measure(usual if params.similarity == "auto" else params.similarity, ratings=ratings)
+        candidates = max(params.candidates, params.k or 0)
         return Search(
-            measure, params.variance_weighting, params.history_items, max(params.candidates, params.k or 0)
+            measure, params.variance_weighting, params.history_items, candidates, params.max_events / 2
         )
 
     def _interest_votes(self, query: Query, live: Live) -> tuple[Ints, Floats, Ints, Doubles]:
@@ -136,7 +149,7 @@ class UserKnn(Model):
         """The items that the nearest customers rated, or one item, their ballot, and the votes one needs."""
         search = self._search(ratings=True)
         nearest = nearest_by_rating(query, live, search, search.candidates)
-        rated = histories_of(live, nearest.items, ratings=True)
+        rated = histories_of(live, nearest.items, search.events, ratings=True)
         counts = np.bincount(rated.columns, minlength=(item or 0) + 1)
         items = np.array(np.flatnonzero(counts) if item is None else [item], np.int32)
         place_of = np.full(len(counts), -1, np.int32)
@@ -148,7 +161,7 @@ class UserKnn(Model):
             votes -= row_means(rated.offsets, rated.values)[ranks]
         voters = Ranking(nearest.items[ranks], nearest.scores[ranks])
         ballot = self._ballot(query, len(items), place_of[rated.columns[cells]], voters, votes)
-        return items, ballot, min(self.params.needed_support(len(nearest.items)), k)
+        return items, ballot, min(self.params.needed_support(len(rated.offsets) - 1), k)
 
     def _rating_ballots(
         self, queries: Sequence[Query], live: Live, items: Sequence[Ints]

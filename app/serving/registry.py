@@ -6,6 +6,7 @@ import time
 from typing import NamedTuple
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from app.algorithms.contract import Model, Query
 from app.algorithms.feedback import ACTION
@@ -83,6 +84,9 @@ class Registry:
                     log.error(faults[name])
                     continue
                 rehearse(model, self._replica.state)
+                # A request's small products would wait for BLAS's threads whenever another core is busy.
+                # Only now has the model loaded all its libraries.
+                threadpool_limits(1, "blas")
                 serving[name] = Served(name, version.version, model, version.artefact)
         self.serving, self.faults, self._retry_at = serving, faults, time.monotonic() + RETRY_SECONDS
 

@@ -58,6 +58,13 @@ def test_continuous_ratings_fall_into_a_few_levels():
 
 def test_a_thousand_neighbours_do_not_underflow():
     data = from_table(planted(users=30, items=900, density=1)[1].round().clip(1, 5))
-    model = fit("naive_bayes", data, neighbours=1000)
+    model = fit("naive_bayes", data, neighbours=1000, smoothing=5, history_items=1000)
     query = stranger(range(900), np.random.default_rng(0).integers(1, 6, 900))
     assert sum(figures(model, query, data, 0, "probability").values()) == pytest.approx(1)
+
+
+def test_only_the_latest_ratings_are_evidence():
+    data, items = from_table(planted()[1]), np.arange(10, dtype=np.int32)
+    model = fit("naive_bayes", data, smoothing=1, history_items=2)
+    whole, latest = stranger([20, 21, 22, 23], [1, 5, 2, 4]), stranger([22, 23], [2, 4])
+    assert np.array_equal(model.predict(whole, data, items), model.predict(latest, data, items))

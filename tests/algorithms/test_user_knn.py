@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from app.algorithms.data import Dataset
 from app.algorithms.selection import NO_SCORE
 from app.algorithms.user_knn import UserKnn, UserKnnParams
 from tests.algorithms import plain_neighbours as plain
@@ -96,3 +97,22 @@ def test_of_equally_near_neighbours_exactly_k_count():
 def test_a_neighbour_who_rates_everything_the_same_has_no_correlation():
     data = plain.ratings_of(np.array([np.linspace(1, 5, 50), np.full(50, 3.7), np.linspace(2, 3, 50)]))
     assert similarities(model_with(similarity="pearson"), data, 0) == pytest.approx([0, 0, 1], abs=1e-5)
+
+
+@pytest.mark.parametrize("similarity", ["auto", "pearson"])
+def test_a_list_reads_a_bounded_number_of_events_and_still_follows_the_taste(similarity, monkeypatch):
+    users, items = np.indices((400, 200)).reshape(2, -1)
+    known = (users > 0) | (items >= 10)
+    data = dataset_of(users[known], items[known], ratings=np.where((users + items) % 2, 1, 5)[known])
+    sizes = []
+    for name in ("audience", "histories"):
+
+        def counted(self, keys, read=getattr(Dataset, name)):  # noqa: B008
+            sizes.append(len(actions := read(self, keys)))
+            return actions
+
+        monkeypatch.setattr(Dataset, name, counted)
+    model = UserKnn(params=UserKnnParams(similarity=similarity, max_events=40_000))
+    listed = model.top(query_for(data, 0), data, np.arange(200) < 10, 5).items
+    assert sorted(listed) == [0, 2, 4, 6, 8]
+    assert 30_000 < sum(sizes) <= 40_000
