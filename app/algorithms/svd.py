@@ -19,7 +19,7 @@ from app.algorithms.subspace import improved, random_subspace
 
 # Iterating on more axes than are kept makes the kept ones converge much sooner.
 SPARE_AXES = 10
-RANKS = (2, 3, 5, 8, 12, 20, 32)
+RANKS = (1, 2, 3, 5, 8, 12, 20, 32)
 
 
 class SvdParams(FactorParams):

@@ -104,6 +104,22 @@ def similar_items(
 
 
 @commands.command()
+def bought_together(
+    item_ids: list[str],
+    n: Count = 10,
+    model: ModelName = "auto",
+    explain: Explain = False,
+    as_json: AsJson = False,
+) -> None:
+    """Print what shares a basket with these items, with support, confidence and lift."""
+    from app.serving import pipeline
+    from app.serving.options import BoughtTogetherRequest
+
+    request = checked(BoughtTogetherRequest, item_ids=item_ids, n=n, model=model, explain=explain)
+    _print_list(pipeline.bought_together, request, item_ids, as_json)
+
+
+@commands.command()
 def similar_users(user_id: str, n: Count = 10, model: ModelName = "auto", as_json: AsJson = False) -> None:
     """Print the customers who choose or rate most like one customer."""
     from app.serving.predictions import SimilarUsersRequest

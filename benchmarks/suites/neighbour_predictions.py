@@ -35,7 +35,8 @@ AGREEMENT, LEAST_AGREEING = 1e-3, 0.9
 
 
 def run(options: Options) -> Iterator[Row]:
-    ratings = numbered(datasets.movielens(options, "1m"))
+    ratings = datasets.movielens(options, "1m")
+    ratings = numbered(ratings.head(options.scaled(len(ratings))))
     held_out = np.random.default_rng(0).random(len(ratings)) < 0.1
     train, test = ratings.filter(~held_out), ratings.filter(held_out).sort("user")
     data, truth = as_dataset(train), test["rating"].to_numpy()

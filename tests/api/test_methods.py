@@ -50,6 +50,10 @@ def test_user_neighbours_of_the_textbook(client):
         ("User1", 0.8528),
         ("User2", 0.7071),
     ]
+    # Only positive similarities count, so -0.7921 shows from the opposite taste; User3's 0 never does.
+    rate(client, {"Opposite": [6 - rating for rating in TEXTBOOK["Alice"]]})
+    users = client.read("similar-users", user_id="Opposite", model="user_knn")["users"]
+    assert [(user["user_id"], round(user["score"], 4)) for user in users] == [("User4", 0.7921)]
 
 
 def test_item_neighbours_of_the_textbook(client):
@@ -80,6 +84,16 @@ def test_rule_of_the_textbook(client):
     items = client.read("bought-together", item_id="I1", model="rules")["items"]
     (rule,) = (item for item in items if item["item_id"] == "I5")
     assert (rule["support"], rule["confidence"], rule["lift"]) == pytest.approx((0.5, 1, 4 / 3))
+
+
+def test_term_seen_half_as_often_as_the_commonest_in_two_of_eight_items_weighs_one(client):
+    texts = ["kettle", "kettle " * 3 + "steel " * 6, *(f"thing{letter}" for letter in "abcdef")]
+    client.write("items", [{"item_id": n, "description": text} for n, text in enumerate(texts)])
+    client.buy("ann", "0")
+    client.train("content")
+    (item,) = client.read("recommendations", user_id="ann", model="content", explain=True, n=1)["items"]
+    (term,) = item["explanation"]
+    assert (item["item_id"], term["label"], term["figures"]) == ("1", "kettle", {"tf_idf": pytest.approx(1)})
 
 
 @pytest.fixture(scope="module")
@@ -178,6 +192,22 @@ def test_prediction_is_clipped_to_the_scale_and_says_so(client, lowest, highest)
     assert total(answer) == pytest.approx(highest)
 
 
+@pytest.mark.parametrize(("lowest", "highest"), [(0, 10), (-10, 10)])
+def test_every_predictor_follows_an_inferred_scale(client, lowest, highest):
+    chance, ends = random.Random(0), [(lowest, lowest + 1), (highest - 1, highest)]
+    client.write("items", [{"item_id": f"I{n}", "title": ("odd", "even")[n % 2]} for n in range(1, 9)])
+    table = {f"u{user}": [chance.choice(ends[(user + n) % 2]) for n in range(8)] for user in range(40)}
+    rate(client, table | {"Alice": table["u0"][:6]})
+    for algorithm in client.read("algorithms")["algorithms"]:
+        if "predict" in algorithm["abilities"] and (name := algorithm["name"]) not in {"popular", "hybrid"}:
+            client.train(name)
+            low, high = (predicted(client, name, item_id=item_id) for item_id in ("I7", "I8"))
+            margin = (highest - lowest) / 3
+            assert lowest <= low["rating"] < lowest + margin, name
+            assert highest - margin < high["rating"] <= highest, name
+            assert (high["source"], total(high)) == (name, pytest.approx(high["rating"], abs=1e-3))
+
+
 def test_rating_posted_a_moment_ago_moves_the_prediction(full_shop):
     full_shop.train("fresh", "mf_als")
     assert predicted(full_shop, "fresh", "newcomer", "garden-0")["source"] == "item_mean"
@@ -229,9 +259,22 @@ def test_similar_users_need_no_training_and_follow_the_data(client):
     ("name", "params", "cure"),
     [
         ("mf_als", {"factors": 512, "iterations": 5000, "ensemble": 16}, "Lower factors"),
+        ("mf_bayes", {"factors": 512, "iterations": 5000, "ensemble": 16}, "Lower factors"),
         ("mf_sgd", {"learning_rate": 100}, "Lower learning_rate"),
     ],
 )
 def test_endless_or_diverging_training_fails_with_its_cure(full_shop, name, params, cure):
     job = full_shop.finished(full_shop.write("models/bad/train", {"algorithm": name, "params": params}))
     assert (job["status"], cure in job["error"]) == ("failed", True)
+
+
+@pytest.mark.parametrize("name", ALGORITHMS)
+def test_huge_number_for_any_parameter_is_refused_before_a_job_exists(full_shop, name):
+    (schema,) = (
+        each["params"] for each in full_shop.read("algorithms")["algorithms"] if each["name"] == name
+    )
+    for parameter in schema["properties"]:
+        body = {"algorithm": name, "params": {parameter: 10**12}}
+        response = full_shop.post("/v1/models/huge/train", json=body)
+        assert (response.status_code, f"params.{parameter}" in response.text) == (422, True), parameter
+    assert full_shop.get("/v1/models/huge").status_code == 404
