@@ -3,7 +3,7 @@
 A set's members are tokens: an item's number if it was liked, and `item_count` more if it was disliked.
 """
 
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -20,17 +20,25 @@ ENOUGH_PURCHASES, ENOUGH_EVENTS = 0.01, 0.1
 ENOUGH_SHARED_BASKETS = 0.02
 
 
+class Baskets(NamedTuple):
+    # baskets × tokens
+    lines: Matrix
+    # A number for each basket's customer. One customer's baskets follow each other.
+    owners: Ints
+
+
 def baskets_of(
     data: Dataset, source: Source | None, *, dislikes: bool, use_scale: bool
-) -> tuple[Matrix, Source]:
-    """baskets × tokens, from the given source or else from the one that suits the data."""
+) -> tuple[Baskets, Source]:
+    """From the given source or else from the one that suits the data."""
     kinds, weights = data.actions["kind"], data.actions["weight"]
     events = (kinds != RATING) & (weights > 0)
     if source is None and events.sum() < ENOUGH_EVENTS * np.count_nonzero(kinds == RATING):
         source = "ratings"
     width = data.item_count * (2 if dislikes else 1)
     if source == "ratings":
-        return _rating_sets(data, width, use_scale), source
+        lines = _rating_sets(data, width, use_scale)
+        return Baskets(lines, np.arange(lines.shape[0], dtype=np.int32)), source
     if not events.any():
         events = weights > 0
     purchases = events & (kinds == PURCHASE)
@@ -38,15 +46,17 @@ def baskets_of(
     if dislikes:
         wanted = wanted | (weights < 0)
 
-    def sets(by_basket: bool) -> Matrix:
-        tokens, offsets = _sets(data.actions, wanted, by_basket, data.item_count)
-        return csr_array((np.ones(len(tokens), np.float32), tokens, offsets), shape=(len(offsets) - 1, width))
+    def sets(by_basket: bool) -> Baskets:
+        tokens, offsets, owners = _sets(data.actions, wanted, by_basket, data.item_count)
+        return Baskets(
+            csr_array((np.ones(len(tokens), np.float32), tokens, offsets), (len(owners), width)), owners
+        )
 
     # A return or a dislike comes later than the basket that it is about.
     if source == "baskets" or (source is None and not dislikes):
         baskets = sets(by_basket=True)
-        shared = np.count_nonzero(np.diff(baskets.indptr) > 1)
-        if source or shared >= ENOUGH_SHARED_BASKETS * baskets.shape[0]:
+        shared = np.count_nonzero(np.diff(baskets.lines.indptr) > 1)
+        if source or shared >= ENOUGH_SHARED_BASKETS * len(baskets.owners):
             return baskets, "baskets"
     return sets(by_basket=False), "histories"
 
@@ -74,19 +84,20 @@ def _rating_sets(data: Dataset, width: int, use_scale: bool) -> Matrix:
 
 
 @kernel
-def _sets(actions: Actions, wanted: Mask, by_basket: bool, item_count: int) -> tuple[Ints, Ints]:
+def _sets(actions: Actions, wanted: Mask, by_basket: bool, item_count: int) -> tuple[Ints, Ints, Ints]:
     tokens, offsets = np.empty(len(actions), np.int32), np.zeros(len(actions) + 1, np.int32)
-    last_set = np.zeros(2 * item_count, np.int32)
+    owners, last_set = np.empty(len(actions), np.int32), np.zeros(2 * item_count, np.int32)
     count, sets, user, basket = 0, 0, -1, -1
     for row in range(len(actions)):
         action = actions[row]
         if not wanted[row]:
             continue
         if action["user"] != user or (by_basket and action["basket"] != basket):
+            owners[sets] = action["user"]
             sets, user, basket = sets + 1, action["user"], action["basket"]
         token = action["item"] + (item_count if action["weight"] < 0 else 0)
         if last_set[token] != sets:
             last_set[token], tokens[count] = sets, token
             count += 1
         offsets[sets] = count
-    return tokens[:count], offsets[: sets + 1]
+    return tokens[:count], offsets[: sets + 1], owners[:sets]

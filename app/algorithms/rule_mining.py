@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from app.algorithms.baskets import Baskets
 from app.algorithms.context import Context
 from app.algorithms.data import Matrix
 from app.algorithms.kernel import Floats, Ints, Longs, kernel
@@ -21,7 +22,7 @@ MOST_STEPS, MOST_RULES = 10_000_000_000, 10_000_000
 LEVEL_STEPS, LEVEL_LEFTS, RULES_PER_LONG_LEFT = 100_000_000, 50_000, 10
 STEPS_PER_WAVE = 500_000_000
 CURE = "Raise min_support or leave it out, or lower max_left or max_basket"
-# count / (count + this): two shared baskets are weak evidence.
+# customers / (customers + this): two are weak evidence, however often they repeat their baskets.
 STRENGTH_SHRINKAGE = 3.0
 
 
@@ -54,8 +55,8 @@ class Level(NamedTuple):
     holders: Ints
 
 
-def mine(baskets: Matrix, token_counts: Ints, search: Search, context: Context) -> Found:
-    frequent = baskets.copy()
+def mine(baskets: Baskets, token_counts: Ints, search: Search, context: Context) -> Found:
+    frequent = baskets.lines.copy()
     frequent.data = (token_counts >= search.min_count)[frequent.indices].astype(np.float32)
     frequent.eliminate_zeros()
     by_token = frequent.T.tocsr()
@@ -72,7 +73,9 @@ def mine(baskets: Matrix, token_counts: Ints, search: Search, context: Context) 
             raise TrainingError(f"Rules with {length} items on the left would take too long to find. {CURE}.")
         room = MOST_RULES - sum(len(found.rights) for found in levels)
         stage = context.stage(1 - 0.5 ** (length - 1), 1 - 0.5**length)
-        levels.append(_rules_of(level, steps, frequent, token_counts, search, room, stage))
+        levels.append(
+            _rules_of(level, steps, Baskets(frequent, baskets.owners), token_counts, search, room, stage)
+        )
         if length == search.max_left or not len(levels[-1].rights):
             break
         level = _next_level(level, steps, levels[-1], frequent, search, context)
@@ -83,7 +86,7 @@ def mine(baskets: Matrix, token_counts: Ints, search: Search, context: Context) 
 def _rules_of(
     level: Level,
     steps: Longs,
-    baskets: Matrix,
+    baskets: Baskets,
     token_counts: Ints,
     search: Search,
     room: int,
@@ -93,7 +96,15 @@ def _rules_of(
     width = context.map.width
     blocks = context.blocks(steps, 1 + int(steps[-1]) // STEPS_PER_WAVE) or [(0, 0)]
     for first, last in pairwise([*range(0, len(blocks), width), len(blocks)]):
-        shared = level, baskets.indptr, baskets.indices, token_counts, search, room + 1
+        shared = (
+            level,
+            baskets.lines.indptr,
+            baskets.lines.indices,
+            baskets.owners,
+            token_counts,
+            search,
+            room + 1,
+        )
         parts += context.map(_count_block, blocks[first:last], *shared)
         room -= sum(len(part[0]) for part in parts[first:])
         if room < 0:
@@ -133,13 +144,14 @@ def _count_block(
     level: Level,
     starts: Ints,
     lines: Ints,
+    owners: Ints,
     token_counts: Ints,
     search: Search,
     room: int,
 ) -> tuple[Ints, Ints, Ints, Floats]:
     room = min(room, (block[1] - block[0]) * (search.rules_per_left or len(token_counts)))
     rules, strengths = np.empty((3, room), np.int32), np.empty(room, np.float32)
-    count = _count(*block, level, starts, lines, token_counts, search, rules, strengths)
+    count = _count(*block, level, starts, lines, owners, token_counts, search, rules, strengths)
     return rules[0, :count], rules[1, :count], rules[2, :count], strengths[:count]
 
 
@@ -150,6 +162,7 @@ def _count(
     level: Level,
     starts: Ints,
     lines: Ints,
+    owners: Ints,
     token_counts: Ints,
     search: Search,
     rules: Ints,
@@ -162,11 +175,15 @@ def _count(
     width, filled = len(token_counts), 0
     together, met = np.zeros(width, np.int32), np.empty(width + 1, np.int32)
     candidates, merits = np.empty(width, np.int32), np.empty(width, np.float32)
+    customers, last_owner = np.zeros(width, np.int32), np.full(width, -1, np.int32)
     everything = np.ones(width, np.bool_)
     for left in range(first, last):
         met_count = candidate_count = 0
         for basket in level.holders[level.offsets[left] : level.offsets[left + 1]]:
+            owner = owners[basket]
             for token in lines[starts[basket] : starts[basket + 1]]:
+                customers[np.uint32(token)] += last_owner[np.uint32(token)] != owner
+                last_owner[np.uint32(token)] = owner
                 met[met_count] = token
                 met_count += together[np.uint32(token)] == 0
                 together[np.uint32(token)] += 1
@@ -181,7 +198,7 @@ def _count(
             excess = count - left_count * share
             chance = search.deviations * (left_count * share * (1 - share)) ** 0.5
             if search.rules_per_left == 0 or excess > chance + 1e-9:
-                evidence = count / (count + STRENGTH_SHRINKAGE)
+                evidence = customers[token] / (customers[token] + STRENGTH_SHRINKAGE)
                 merits[candidate_count] = evidence * excess / (left_count * token_counts[token]) ** 0.5
                 candidates[candidate_count] = token
                 candidate_count += 1
@@ -197,7 +214,7 @@ def _count(
             rules[2, filled], strengths[filled] = together[candidates[place]], merits[place]
             filled += 1
         for token in met[:met_count]:
-            together[token] = 0
+            together[token], customers[token], last_owner[token] = 0, 0, -1
     return filled
 
 

@@ -8,10 +8,10 @@ from typing import Literal, NamedTuple, Self
 import numpy as np
 from pydantic import Field
 
-from app.algorithms.baskets import Source, baskets_of, verdicts
+from app.algorithms.baskets import Baskets, Source, baskets_of, verdicts
 from app.algorithms.context import Context
 from app.algorithms.contract import Live, Model, Params, Query, Reason
-from app.algorithms.data import Dataset, Matrix
+from app.algorithms.data import Dataset
 from app.algorithms.feedback import RATING
 from app.algorithms.kernel import Doubles, Floats, Ints, Longs, Mask, kernel
 from app.algorithms.rule_mining import Search, mine
@@ -122,8 +122,8 @@ class Rules(Model):
         every_basket, source = baskets_of(data, wanted, dislikes=params.dislikes, use_scale=params.use_scale)
         context.progress(0.1)
         baskets = _usable(every_basket, params)
-        total, width = baskets.shape
-        token_counts = np.bincount(baskets.indices, minlength=width).astype(np.int32)
+        total, width = baskets.lines.shape
+        token_counts = np.bincount(baskets.lines.indices, minlength=width).astype(np.int32)
         search = _search(params, total, token_counts)
         found = mine(baskets, token_counts, search, context.stage(0.1, 1))
 
@@ -156,7 +156,7 @@ class Rules(Model):
             report={
                 "source": source,
                 "baskets": total,
-                "baskets_left_out": every_basket.shape[0] - total,
+                "baskets_left_out": len(every_basket.owners) - total,
                 "min_baskets": search.min_count,
                 "shrinkage": shrinkage,
                 "rules": len(table.rights),
@@ -247,15 +247,15 @@ class Rules(Model):
         )
 
 
-def _usable(baskets: Matrix, params: RulesParams) -> Matrix:
-    sizes = np.diff(baskets.indptr)
+def _usable(baskets: Baskets, params: RulesParams) -> Baskets:
+    sizes = np.diff(baskets.lines.indptr)
     if not len(sizes) or (params.min_support and not params.max_basket):
         return baskets
     largest = params.max_basket or np.clip(OUTSIZED * np.median(sizes), OUTSIZED_FROM, OUTSIZED_ALWAYS)
     rows = np.flatnonzero(sizes <= largest)
     if params.min_support is None:
         rows = rows[:: 1 + int(np.square(sizes[rows], dtype=np.float64).sum() // MOST_PAIRS)]
-    return baskets if len(rows) == len(sizes) else baskets[rows]
+    return baskets if len(rows) == len(sizes) else Baskets(baskets.lines[rows], baskets.owners[rows])
 
 
 def _search(params: RulesParams, total: int, token_counts: Ints) -> Search:

@@ -111,6 +111,17 @@ def test_bought_together_is_neither_bestsellers_nor_coincidences():
     assert companions(fitted(orders(baskets)), torch).items.tolist() == [batteries]
 
 
+def test_one_customer_repeating_a_basket_is_weaker_evidence_than_several_buying_it_once():
+    orders_by = [(0, [0, 1])] * 10 + [(user, [0, 2]) for user in range(1, 7)]
+    orders_by += [(user, [3, 4]) for user in range(7, 200)]
+    users, items, baskets = zip(
+        *((user, item, n + 1) for n, (user, basket) in enumerate(orders_by) for item in basket), strict=True
+    )
+    found = companions(fitted(dataset_of(users, items, baskets=baskets)), 0)
+    assert found.items.tolist() == [2, 1]
+    assert found.confidence == pytest.approx([6 / 16, 10 / 16])
+
+
 def test_a_cart_prefers_what_goes_with_all_of_it():
     model = fitted(orders([[0, 1, 2]] * 10 + [[0, 3]] * 15 + [[1, 4]] * 15 + [[5, 6]] * 60))
     assert companions(model, 0).items[0] == 3
