@@ -1,6 +1,7 @@
 """Forms made from JSON schemas, and their answers as the values that the schemas describe."""
 
 import json
+import re
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 from typing import Any, Literal, NamedTuple
@@ -105,7 +106,7 @@ def _typed(value: Any, control: Control = "text") -> str:
 
 def _value(field: Field, typed: str, settings: Settings) -> Any:
     if field.control == "lines":
-        return [line for line in typed.splitlines() if line.strip()]
+        return [line for line in re.split(r"\r?\n", typed) if line.strip()]
     if field.control == "json":
         try:
             return parse_json(typed.encode(), settings)

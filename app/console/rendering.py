@@ -30,7 +30,7 @@ def figure(value: object) -> str:
     if isinstance(value, bool):
         return "yes" if value else "no"
     if isinstance(value, float):
-        return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}"
+        return f"{value:,.2f}".rstrip("0").rstrip(".") if abs(value) >= 10 else f"{value:.4g}"
     if isinstance(value, list | tuple):
         return ", ".join(map(figure, value))
     if isinstance(value, dict):
@@ -68,6 +68,10 @@ def duration(seconds: float) -> str:
     return f"{seconds:.1f} s" if seconds < 90 else f"{seconds / 60:.0f} min"
 
 
+def milliseconds(ms: float) -> str:
+    return f"{ms:.1f} ms" if ms < 10 else f"{ms:,.0f} ms"
+
+
 def prose(text: str) -> Markup:
     """The service's own descriptions, in which `this` is code."""
     return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", escape(text)))
@@ -90,7 +94,8 @@ _TEMPLATES = Environment(
     lstrip_blocks=True,
 )
 _TEMPLATES.filters |= {
-    show.__name__: show for show in (figure, counted, percent, day, ago, duration, prose, words, pretty)
+    show.__name__: show
+    for show in (figure, counted, percent, day, ago, duration, milliseconds, prose, words, pretty)
 }
 _TEMPLATES.globals |= {
     "link": link,

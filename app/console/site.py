@@ -2,6 +2,7 @@
 
 import asyncio
 
+from starlette.responses import RedirectResponse
 from starlette.routing import BaseRoute, Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
@@ -21,4 +22,7 @@ def _loaded() -> ASGIApp:
     return router
 
 
-routes: list[BaseRoute] = [Route(path, Site()) for path in ("/console", "/console/{page:path}", "/docs")]
+routes: list[BaseRoute] = [
+    Route("/", RedirectResponse("/console", 303)),
+    *(Route(path, Site()) for path in ("/console", "/console/{page:path}", "/docs")),
+]

@@ -109,10 +109,11 @@ class Pages:
                     await _admit(visit, is_open, is_form)
                     response = await run_in_threadpool(page, visit)
                 except (NextpickError, ValidationError) as error:
-                    response = _failure(visit, known_error(error))
+                    response = await run_in_threadpool(_failure, visit, known_error(error))
                 except Exception:
                     log.exception("A console page failed unexpectedly.")
-                    response = _failure(visit, NextpickError("This page failed. The log has the details."))
+                    unknown = NextpickError("This page failed. The log has the details.")
+                    response = await run_in_threadpool(_failure, visit, unknown)
                 response.headers.update(HEADERS)
                 return response
 

@@ -89,6 +89,7 @@ def _previews(visit: Visit) -> dict[str, Any]:
     )
 
     def listed(arm: Arm) -> dict[str, Any]:
-        return explained_list(visit.shop, arm.question or pipeline.recommend, arm.refined(request))
+        found = explained_list(visit.shop, arm.question or pipeline.recommend, arm.refined(request))
+        return found | {"is_by_model": arm.question is not pipeline.popular}
 
     return {"lists": [{"name": arm.name} | attempt(listed, arm) for arm in arms_of(_scenario(visit))]}

@@ -56,14 +56,13 @@ const preview = (form) => renew(form.dataset.part, form.dataset.preview, { metho
 
 document.addEventListener("submit", async (event) => {
   const { target: form, submitter } = event;
-  if (form.getAttribute("method") !== "post" || "plain" in form.dataset) return;
+  if (form.getAttribute("method") !== "post") return;
   event.preventDefault();
   if (submitter?.dataset.confirm && !confirm(submitter.dataset.confirm)) return;
   const body = fields(form, submitter);
   if (submitter) submitter.disabled = true;
   try {
-    const url = submitter?.getAttribute("formaction") ?? form.getAttribute("action");
-    const response = await ask(url, { method: "POST", body });
+    const response = await ask(form.getAttribute("action"), { method: "POST", body });
     if (response.redirected) return location.assign(response.url);
     replace(document.querySelector("main"), (await parsed(response)).querySelector("main"));
   } catch (error) {
@@ -71,6 +70,12 @@ document.addEventListener("submit", async (event) => {
   } finally {
     if (submitter) submitter.disabled = false;
   }
+});
+
+// Enter in a field would save or import what is only being tried out.
+document.addEventListener("keydown", (event) => {
+  const { key, target } = event;
+  if (key === "Enter" && target.matches("form[data-preview] input")) event.preventDefault();
 });
 
 let pause;
@@ -87,11 +92,16 @@ document.addEventListener("input", ({ target }) => {
   }
 });
 
+// Compared with the last answer, not with the page, so that a complaint or an opened part stays.
+let followed = document.querySelector("[data-follow]")?.outerHTML;
 async function follow() {
   const part = document.querySelector("[data-follow]");
   if (part && !document.hidden) {
     const fresh = await ask(location.href).then(parsed).then((page) => page.getElementById(part.id), () => null);
-    if (fresh && !fresh.isEqualNode(part)) replace(part, fresh);
+    if (fresh && fresh.outerHTML !== followed) {
+      followed = fresh.outerHTML;
+      replace(part, fresh);
+    }
   }
   setTimeout(follow, 700);
 }

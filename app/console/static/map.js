@@ -2,7 +2,7 @@
 
 const MOST_ZOOM = 60;
 const MARGIN = 24;
-const LABEL = { height: 20, perLetter: 7 };
+const LABEL = { height: 20, perLetter: 6 };
 
 function awaken(map) {
   const points = [...map.querySelectorAll("a")].map((link) => ({
@@ -18,14 +18,19 @@ function awaken(map) {
   function draw() {
     const { clientWidth: width, clientHeight: height } = map;
     const [across, down] = scale();
+    const placed = points.map(({ x, y, ...rest }) => ({
+      x: width / 2 + (x - view.x) * across,
+      y: height / 2 + (y - view.y) * down,
+      ...rest,
+    }));
+    const bright = placed.filter(({ link }) => !link.classList.contains("faded"));
     const taken = [];
-    for (const { link, label, ...point } of points) {
-      const x = width / 2 + (point.x - view.x) * across;
-      const y = height / 2 + (point.y - view.y) * down;
+    for (const { link, label, x, y } of placed) {
       const end = x + 16 + label.textContent.length * LABEL.perLetter;
       const fits =
         x > 0 && end < width && y > 0 && y < height && taken.length < (width * view.zoom) / 60 &&
         !link.classList.contains("faded") &&
+        bright.every((other) => Math.abs(other.y - y) > LABEL.height / 2 || other.x <= x || end < other.x) &&
         taken.every((other) => Math.abs(other.y - y) > LABEL.height || other.end < x || end < other.x);
       if (fits) taken.push({ x, y, end });
       link.setAttribute("transform", `translate(${x} ${y})`);
