@@ -25,13 +25,13 @@ def free_port():
 
 
 class Cluster:
-    def __init__(self):
+    def __init__(self, parent=None):
         debian = sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb"), reverse=True)
         initdb = require(shutil.which("initdb") or next(iter(debian), None), "PostgreSQL")
         self._binaries = Path(initdb).resolve().parent
         # PostgreSQL refuses to run as root.
         self._user = "nobody" if os.geteuid() == 0 else None
-        self.folder = Path(tempfile.mkdtemp(prefix="nextpick-postgres-"))
+        self.folder = Path(tempfile.mkdtemp(prefix="nextpick-postgres-", dir=parent))
         if self._user:
             shutil.chown(self.folder, self._user)
         self.port = free_port()

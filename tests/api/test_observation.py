@@ -1,14 +1,18 @@
 import json
 import logging
+import re
 import socket
-from contextlib import ExitStack
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing
 
 import pytest
 
 from app.logs import Formatter
 from app.shop.counts import BOUNDS, quantile
 from app.shop.request_log import MOST_LINES, RequestLog
+from app.storage.database import Database
 from tests import shops
+from tests.references import DOCS
 from tests.scraping import Scrape
 from tests.service import KEY, Client, eventually, running
 
@@ -72,6 +76,25 @@ def test_requests_past_the_limit_are_turned_away_but_probes_are_not(settings):
             assert (refusal.status_code, refusal.headers["retry-after"]) == (503, "1")
             assert client.get("/readyz").is_success
         eventually(lambda: client.get("/v1/popular").is_success)
+
+
+def test_writes_past_the_limit_are_refused_and_those_that_wait_are_stored(settings):
+    with (
+        running(settings.model_copy(update={"max_waiting_rows": 2}), worker=False) as client,
+        closing(Database(settings)) as database,
+        ThreadPoolExecutor(1) as pool,
+    ):
+        with database.turn():
+            waiting = pool.submit(client.buy, "ann", "mug", "pot")
+            eventually(lambda: Scrape(client)("waiting_rows") == 2)
+            refusal = client.post("/v1/events", json={"user_id": "bob", "item_id": "mug", "type": "view"})
+            assert (refusal.status_code, refusal.headers["retry-after"]) == (429, "1")
+        assert waiting.result()["accepted"] == client.read("stats")["events"] == 2
+
+
+def test_manual_lists_every_metric(client):
+    served = re.findall(r"# TYPE (nextpick_\w+)", Scrape(client).text)
+    assert set(served) == set(re.findall(r"`(nextpick_\w+)`", (DOCS / "operations.md").read_text()))
 
 
 def test_every_answer_has_a_request_id_and_a_usable_one_is_kept(client):

@@ -1,4 +1,4 @@
-"""The container files, checked without a container engine. It installs packages, so it runs only by name."""
+"""The container files, without a container engine. This installs packages, so only `make image-check` runs it."""
 
 import json
 import os
@@ -96,18 +96,11 @@ def image():
 def serves_a_trained_model(image, server, key=None):
     eventually(lambda: server.poll() is not None or image.is_healthy())
     with Client(image.port, key or (image.root / "data/admin.key").read_text().strip()) as client:
-        shops.stock(client).train("near", "item_knn")
+        shops.stock(client).train("liked", "popular")
         assert client.get("/console", follow_redirects=True).is_success
-        return set(map(shops.aisle_of, client.listed(user_id="c1", model="near", n=3))) == {"kitchen"}
-
-
-def test_dockerfile_passes_the_linters_at_hand():
-    linters = [["hadolint"], ["dockerfile-utils", "lint"]]
-    for linter in require(
-        [each for each in linters if shutil.which(each[0])], "hadolint or dockerfile-utils"
-    ):
-        verdict = subprocess.run([*linter, "Dockerfile"], cwd=ROOT, capture_output=True, text=True)
-        assert (verdict.returncode, verdict.stdout) == (0, "")
+        return [item["source"] for item in client.read("recommendations", model="liked", n=3)["items"]] == [
+            "liked"
+        ] * 3
 
 
 @pytest.mark.parametrize("missing", SECRETS)

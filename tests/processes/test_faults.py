@@ -5,11 +5,14 @@ import json
 import os
 import random
 import resource
+import subprocess
+import tempfile
 import threading
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
 
 import httpx
 import psutil
@@ -17,8 +20,9 @@ import pytest
 
 from app.settings import Settings
 from tests import shops
+from tests.postgres import Cluster
 from tests.scraping import Scrape
-from tests.service import Client, Process, eventually, working
+from tests.service import Client, Process, eventually, running, working
 
 
 class Traffic:
@@ -125,12 +129,14 @@ def test_kill_9_of_worker_and_server_loses_and_doubles_nothing_and_jobs_finish_l
                 assert second.client.finished(imported)["result"]["accepted"] == rows
                 assert second.client.finished(trained)["result"]["version"] == 2
                 assert second.client.read("recommendations", user_id="c1", model="taste")["version"] == 2
-                traffic.await_more()
+                # The last start must join a snapshot to the changes after it.
+                eventually(lambda: second.client.read("jobs", kind="compact", status="succeeded")["jobs"])
+                traffic.await_more(chance.randint(10, 40))
                 second.kill()
     assert traffic.reads.keys() == traffic.writes.keys() == {200, "unanswered"}
-    with Process(settings, "--no-jobs") as third:
-        traffic.assert_stored_once(third.client, others=rows + len(shops.orders()))
-        assert Scrape(third.client)("model_faults") == 0
+    with running(settings, worker=False) as third:
+        traffic.assert_stored_once(third, others=rows + len(shops.orders()))
+        assert Scrape(third)("model_faults") == 0
 
 
 def test_reads_outlast_a_stopped_postgresql_and_all_recovers_without_a_restart(settings, cluster):
@@ -162,7 +168,7 @@ def test_reads_outlast_a_stopped_postgresql_and_all_recovers_without_a_restart(s
 
 
 @pytest.mark.skipif(not hasattr(resource, "prlimit"), reason="the disk is filled by a limit that Linux sets")
-def test_full_disk_and_damaged_model_give_clear_errors_and_lose_nothing(settings):
+def test_full_disk_and_damaged_model_give_clear_errors_and_lose_nothing(settings, caplog):
     @contextmanager
     def no_room(pid, size):
         resource.prlimit(pid, resource.RLIMIT_FSIZE, (size, resource.RLIM_INFINITY))
@@ -191,13 +197,43 @@ def test_full_disk_and_damaged_model_give_clear_errors_and_lose_nothing(settings
             traffic.await_more()
         assert (traffic.reads.keys(), traffic.writes.keys()) == ({200}, {200, 503})
 
-    with Process(settings, "--no-jobs") as server:
-        answer = server.client.read("recommendations", user_id="c1", model="near")
+    with running(settings, worker=False) as client:
+        answer = client.read("recommendations", user_id="c1", model="near")
         assert (answer["version"], len(answer["items"])) == (None, 10)
-        assert Scrape(server.client)("model_faults") == 1
-        assert "Version 1 of near is not served" in server.log.read_text()
-        assert "is damaged" in server.client.post("/v1/models/near/activate", json={"version": 1}).text
-        traffic.assert_stored_once(server.client, others=len(shops.orders()))
+        assert Scrape(client)("model_faults") == 1
+        assert "Version 1 of near is not served" in caplog.text
+        assert "is damaged" in client.post("/v1/models/near/activate", json={"version": 1}).text
+        traffic.assert_stored_once(client, others=len(shops.orders()))
         with working(settings):
-            eventually(lambda: server.client.read("recommendations", model="near")["version"] == 2)
-        assert set(map(shops.aisle_of, server.client.listed(user_id="c1", model="near", n=3))) == {"kitchen"}
+            eventually(lambda: client.read("recommendations", model="near")["version"] == 2)
+        assert set(map(shops.aisle_of, client.listed(user_id="c1", model="near", n=3))) == {"kitchen"}
+
+
+@pytest.fixture
+def small_disk():
+    with tempfile.TemporaryDirectory(prefix="nextpick-disk-") as folder:
+        if subprocess.run(["mount", "-t", "tmpfs", "-o", "size=150m", "tmpfs", folder]).returncode:
+            pytest.skip("a small disk cannot be mounted without privileges")
+        yield Path(folder)
+        subprocess.run(["umount", "--lazy", folder], check=True)
+
+
+def test_full_disk_under_postgresql_and_the_store_gives_clear_errors_and_loses_nothing(settings, small_disk):
+    visits = [{"user_id": f"u{n}", "item_id": "garden-1", "type": "view"} for n in range(2000)]
+    with ExitStack() as stack:
+        stack.callback((cluster := Cluster(small_disk)).remove)
+        own = {"database_url": cluster.new_database(), "model_store": str(small_disk / "store")}
+        client = stack.enter_context(running(Settings(**settings.model_dump(exclude_unset=True), **own)))
+        shops.stock(client).train("taste", "popular")
+        with pytest.raises(OSError, match="No space"), (small_disk / "filler").open("wb") as filler:
+            filler.writelines(itertools.repeat(bytes(1 << 20)))
+
+        assert "room" in client.finished(client.write("models/taste/train", {}))["error"]
+        refusal = client.post("/v1/events", json=visits)
+        assert (refusal.status_code, "room" in refusal.json()["detail"]) == (503, True)
+        assert client.read("recommendations", user_id="c1", model="taste")["version"] == 1
+        assert client.read("stats")["events"] == len(shops.orders())
+
+        (small_disk / "filler").unlink()
+        assert client.write("events", visits) == {"accepted": len(visits), "duplicates": 0}
+        assert client.train("taste", "popular")["data"]["events"] == len(shops.orders()) + len(visits)

@@ -1,37 +1,7 @@
-import itertools
-import json
 import stat
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
-
-import httpx
 
 from app.settings import Settings
-from tests.service import Client, Process, eventually, nextpick
-
-
-def test_every_acknowledged_event_survives_kill_9(either_settings):
-    acknowledged, numbers = [], itertools.count()
-
-    def stream(port):
-        with Client(port) as client, suppress(httpx.TransportError):
-            for n in itertools.takewhile(lambda n: n < 100_000, numbers):
-                client.buy(f"u{n % 50}", f"i{n}", event_id=f"e{n}")
-                acknowledged.append(f"e{n}")
-
-    settings = either_settings.model_copy(update={"compact_after": 100})
-    with ThreadPoolExecutor(4) as pool, Process(settings) as server:
-        writers = [pool.submit(stream, server.port) for _ in range(4)]
-        eventually(lambda: len(acknowledged) > 300 and server.client.read("jobs", status="succeeded")["jobs"])
-        server.kill()
-    for writer in writers:
-        writer.result()
-    with Process(settings, "--no-jobs") as server:
-        exported = server.client.get("/v1/exports?kind=events&format=jsonl").text.splitlines()
-        stored = [json.loads(line)["event_id"] for line in exported]
-        assert set(acknowledged) <= set(stored)
-        assert len(stored) == len(set(stored)) == server.client.read("stats")["events"]
-        assert len(server.client.listed(user_id="u1")) == 10
+from tests.service import Client, Process, nextpick
 
 
 def test_first_start_makes_a_private_key_and_commands_are_seen_at_once(tmp_path):

@@ -1,0 +1,54 @@
+import socket
+import subprocess
+import sys
+
+from tests import shops
+from tests.service import COMMAND, environment, eventually, running, working
+
+# In a process of its own, which has loaded no kernel yet.
+FIRST_JOB = """
+from numba.core.event import install_recorder
+from app.algorithms.context import ThreadMap
+from app.jobs.rehearsal import rehearse_jobs
+from app.jobs.worker import Worker
+from app.settings import Settings
+from app.shop import jobs, models
+from app.shop.shop import Shop
+
+shop = Shop(Settings())
+with install_recorder("numba:compiler_lock") as warming:
+    rehearse_jobs(shop.replica, Worker(shop.replica, ThreadMap()))
+with install_recorder("numba:compiler_lock") as training:
+    job = jobs.run_here(shop, models.request_training(shop, "taste", claimed=True))
+print(job["result"]["version"], bool(warming.buffer), len(training.buffer))
+"""
+
+
+def test_warm_worker_loads_no_kernel_for_its_first_job(settings):
+    with running(settings) as client:
+        shops.stock(client).train("taste", "implicit_als", factors=16)
+    done = subprocess.run(
+        [sys.executable, "-c", FIRST_JOB], env=environment(settings), capture_output=True, text=True
+    )
+    assert done.stdout.split() == ["2", "True", "0"], done.stderr
+
+
+def test_worker_that_is_told_to_stop_puts_its_job_back_at_once(settings):
+    def status():
+        return client.read(f"jobs/{job['job_id']}")["status"]
+
+    # Waiting for a scheduler keeps the job open, and its lease outlasts the test.
+    with socket.socket() as deaf, running(settings, worker=False) as client:
+        deaf.bind(("127.0.0.1", 0))
+        stalled = {"dask_scheduler": f"tcp://127.0.0.1:{deaf.getsockname()[1]}", "job_lease_seconds": 3600}
+        job = shops.stock(client).write("models/popular/train", {})
+        with subprocess.Popen(
+            [*COMMAND, "worker"], env=environment(settings.model_copy(update=stalled))
+        ) as worker:
+            try:
+                eventually(lambda: status() == "running")
+            finally:
+                worker.terminate()
+        assert (worker.returncode, status()) == (0, "queued")
+        with working(settings):
+            assert client.finished(job)["status"] == "succeeded"
