@@ -26,6 +26,7 @@ from app.files.table import (
     cell_schema,
     chunk_rows,
     frame_of,
+    require_filled,
 )
 from app.files.text import TextFile, share_read
 
@@ -67,7 +68,8 @@ def open_delimited(text: TextFile, delimiter: str | None, finder: HeaderFinder, 
 
 def _sniff(start: str) -> str:
     """The delimiter under which the rows are most alike. A table of one column gets the first."""
-    sample = start.replace("::", UNIT_SEPARATOR).replace("\0", "")
+    sample = "".join(islice(filter(str.strip, io.StringIO(start, newline="")), HEAD_ROWS))
+    sample = sample.replace("::", UNIT_SEPARATOR).replace("\0", "")
     dialects = [SimpleDialect(delimiter, '"', "") for delimiter in DELIMITERS]
     scores = ConsistencyDetector().compute_consistency_scores(sample, dialects)
     best = max(dialects, key=lambda dialect: scores[dialect].Q or 0)
@@ -89,6 +91,10 @@ def _lines(file: io.TextIOWrapper) -> Iterator[str]:
     while characters > 0 and (line := _line(file)):
         characters -= len(line)
         yield line
+
+
+def _count_lines(block: bytes) -> int:
+    return int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n")))
 
 
 @dataclass(frozen=True)
@@ -124,11 +130,17 @@ class _Dialect:
                 again.extendleft(reversed(taken[1:]))
                 taken.clear()
 
+    def encloses(self, block: bytes) -> bool:
+        """Whether any cell may be in quotes. Inch marks, as in 12" wide, enclose nothing."""
+        if not (self.quotes and b'"' in block):
+            return False
+        return block.startswith(b'"') or any(f'{edge}"'.encode() in block for edge in f"{self.delimiter}\n ")
+
     def is_regular(self, block: bytes) -> bool:
         """Whether it follows RFC 4180. Polars can merge rows silently where it does not."""
         if self.delimiter == " " or (b"\r" in block and block.count(b"\r") != block.count(b"\r\n")):
             return False
-        if not (self.quotes and b'"' in block):
+        if not self.encloses(block):
             return True
         text = np.frombuffer(b"\n" + block + b"\n", np.uint8)
         quotes = np.flatnonzero(text == ord('"'))
@@ -151,10 +163,12 @@ class _Body:
             for _ in range(line - 1):
                 _line(file)
             while block := self._next_block(file):
+                require_filled((line + (count := _count_lines(block))) * self.width, self.text.path)
                 # Short lines under a wide header would make a small block a vast frame.
-                if block.count(b"\n") * self.width > CHUNK_CELLS or not self.dialect.is_regular(block):
+                if count * self.width > CHUNK_CELLS or not self.dialect.is_regular(block):
                     lines = chain(io.StringIO(block.decode(), newline=""), iter(partial(_line, file), ""))
                     for frame in self._parse_by_record(lines, line):
+                        require_filled(frame["line"][-1] * self.width, self.text.path)
                         yield frame, share_read(file)
                     return
                 frame, line = self._parse(block, line)
@@ -171,7 +185,7 @@ class _Body:
         return "".join(parts).encode()
 
     def _parse(self, block: bytes, line: int) -> tuple[pl.DataFrame, int]:
-        quoted, separator = self.dialect.quotes and b'"' in block, self.dialect.separator
+        quoted, separator = self.dialect.encloses(block), self.dialect.separator
         if separator == UNIT_SEPARATOR:
             block = block.replace(b"::", separator.encode())
         # One column more than the table has catches the rows that are too long.
@@ -184,7 +198,7 @@ class _Body:
             truncate_ragged_lines=True,
         )
         lines, count = pl.int_range(line, line + frame.height), frame.height
-        if quoted and (breaks := block.count(b"\n")) > count - (not block.endswith(b"\n")):
+        if quoted and (breaks := _count_lines(block)) > count - (not block.endswith(b"\n")):
             inner = pl.sum_horizontal(pl.all().str.count_matches("\n", literal=True)).cast(pl.Int64)
             lines, count = lines + inner.cum_sum() - inner, breaks
         frame = frame.with_columns(line=lines)

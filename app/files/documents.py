@@ -2,85 +2,147 @@
 
 import json
 import re
-from collections.abc import Iterator
-from functools import partial
+from collections.abc import Iterator, Sequence
+from itertools import chain, islice
+from pathlib import Path
 from typing import Any, TextIO
 
 import orjson
 import polars as pl
 
 from app.errors import InvalidInputError
-from app.files.table import CHUNK_BYTES, MOST_COLUMNS, Chunk, Table, chunk_rows
+from app.files.table import CHUNK_BYTES, MOST_COLUMNS, Chunk, Table, cell_schema, chunk_rows, require_filled
 from app.files.text import TextFile
 
 BLOCK = 1 << 20
+RECORDS_AT_ONCE = 4000
 # An object whose first list holds objects, with only plain values or flat objects before it.
 WRAPPER = re.compile(r'\s*\{(?:"(?:[^"\\]|\\.)*+"|\{[^{}]*+\}|[^"\[{}])*+\[(?=\s*\{)')
 GAP = re.compile(r"[\s,]*")
 
+Record = dict[str, Any]
 # The line on which a record starts, its length, and the record or what is wrong with it.
-Parsed = tuple[int, int, dict[str, Any] | str]
+Parsed = tuple[int, int, Record | str]
 
 
-def open_documents(text: TextFile) -> Table:
+def open_documents(text: TextFile, scratch: Path) -> Table:
+    """Parses the whole file into `scratch` first, since a key may first appear in the last record."""
     with text.open(newline=None) as file:
-        start = file.read(BLOCK)
+        by_line = _has_a_record_a_line(file.read(BLOCK))
+        file.seek(0)
+        keys: dict[str, str] = {}
+        frames = _line_frames(file, keys) if by_line else _frames(_parse_stream(file), keys)
+        paths: list[Path] = []
+        rows = 0
+        for frame in _gathered(frames, keys):
+            if not keys:
+                raise _no_record(frame["line"][0], frame["fault"][0])
+            require_filled((rows := rows + frame.height) * len(keys), text.path)
+            paths.append(scratch / f"records-{len(paths)}.arrow")
+            frame.write_ipc(paths[-1], compression="lz4")
+
+    def chunks() -> Iterator[Chunk]:
+        columns = pl.DataFrame(schema=cell_schema(len(keys)))
+        for done, path in enumerate(paths, 1):
+            for frame in pl.read_ipc(path.read_bytes()).iter_slices(chunk_rows(len(keys))):
+                yield pl.concat([columns, frame], how="diagonal"), done / len(paths)
+
+    return Table("jsonl" if by_line else "json", list(keys), chunks, encoding=text.encoding)
+
+
+def _has_a_record_a_line(start: str) -> bool:
     first, _, rest = start.lstrip().partition("\n")
     second = rest.lstrip().partition("\n")[0]
     is_list = first.startswith("[") or WRAPPER.match(start)
     by_line = _is_whole_line(first) if second else not is_list
     # A broken first line is one bad row, if the second shows what the file is.
-    by_line = by_line or (_is_whole_line(second) and not is_list)
-    parse = _parse_lines if by_line else _parse_stream
-
-    def records() -> Iterator[Parsed]:
-        with text.open(newline=None) as file:
-            yield from parse(file)
-
-    # A key may first appear in the last record.
-    keys: dict[str, Any] = {}
-    for line, _, record in records():
-        if isinstance(record, dict):
-            keys.update(record)
-        elif not keys and line > 100:
-            break
-        if len(keys) > MOST_COLUMNS:
-            raise InvalidInputError(f"it has over {MOST_COLUMNS} different keys. Write one object a record.")
-    headers = list(keys)
-    if not headers and (stray := next(records(), None)):
-        raise InvalidInputError(f"{stray[2] or 'the record is empty'}.", row=stray[0])
-
-    def chunks() -> Iterator[Chunk]:
-        size, done, held = text.path.stat().st_size, 0, 0
-        batch: list[Parsed] = []
-        most_rows = chunk_rows(len(headers))
-        for parsed in records():
-            batch.append(parsed)
-            held += parsed[1]
-            if len(batch) == most_rows or held > CHUNK_BYTES:
-                yield _frame(batch, headers), (done := done + held) / size
-                batch, held = [], 0
-        if batch:
-            yield _frame(batch, headers), 1.0
-
-    return Table("jsonl" if by_line else "json", headers, chunks, encoding=text.encoding)
+    return by_line or (_is_whole_line(second) and not is_list)
 
 
-def _frame(batch: list[Parsed], headers: list[str]) -> pl.DataFrame:
-    lines, _, found = zip(*batch, strict=True)
-    records: list[dict[str, Any]] = [{} if isinstance(record, str) else record for record in found]
-    return pl.DataFrame(
-        [
-            *(_cells(str(n), [record.get(key) for record in records]) for n, key in enumerate(headers)),
-            pl.Series("line", lines, pl.Int64),
-            pl.Series("fault", [record if isinstance(record, str) else None for record in found], pl.String),
-        ]
-    )
+def _no_record(line: int, fault: str | None) -> InvalidInputError:
+    return InvalidInputError(f"{fault or 'the record is empty'}.", row=line)
+
+
+def _gathered(frames: Iterator[pl.DataFrame], keys: dict[str, str]) -> Iterator[pl.DataFrame]:
+    """Few records are parsed at a time, which keeps them in the cache; many are checked at a time."""
+    held: list[pl.DataFrame] = []
+    rows = size = 0.0
+    for frame in frames:
+        if held and (rows + frame.height > chunk_rows(len(keys)) or size > CHUNK_BYTES):
+            yield pl.concat(held, how="diagonal")
+            held, rows, size = [], 0, 0
+        held.append(frame)
+        rows, size = rows + frame.height, size + frame.estimated_size()
+    if held:
+        yield pl.concat(held, how="diagonal")
+
+
+def _line_frames(file: TextIO, keys: dict[str, str]) -> Iterator[pl.DataFrame]:
+    line = 1
+    while block := file.read(BLOCK // 4) + file.readline(CHUNK_BYTES):
+        texts = block.removesuffix("\n").split("\n")
+        if len(texts[-1]) >= CHUNK_BYTES:
+            raise InvalidInputError(
+                f"a line is longer than {CHUNK_BYTES:,} characters. Write one record a line.",
+                row=line + len(texts) - 1,
+            )
+        if (records := _plain_records(texts)) is None:
+            yield from _frames(_parse_lines(texts, line), keys)
+        else:
+            for start in range(0, len(texts), RECORDS_AT_ONCE):
+                part = records[start : start + RECORDS_AT_ONCE]
+                yield _frame(part, range(line + start, line + start + len(part)), [None] * len(part), keys)
+        line += len(texts)
+
+
+def _plain_records(texts: list[str]) -> list[Record] | None:
+    """The quick way. orjson refuses the NaN that Python writes, and would round an id beyond 64 bits."""
+    try:
+        records = list(map(orjson.loads, texts))
+    except orjson.JSONDecodeError:
+        return None
+    if set(map(type, records)) != {dict} or pl.Series(texts).str.contains(r":\s*-?[0-9]{19,}[\s,}]").any():
+        return None
+    return records
+
+
+def _frames(parsed: Iterator[Parsed], keys: dict[str, str]) -> Iterator[pl.DataFrame]:
+    while True:
+        lines, records, faults, held = [], [], [], 0
+        for line, length, found in islice(parsed, RECORDS_AT_ONCE):
+            lines.append(line)
+            records.append({} if isinstance(found, str) else found)
+            faults.append(found if isinstance(found, str) else None)
+            if (held := held + length) > BLOCK:
+                break
+        if not lines:
+            return
+        yield _frame(records, lines, faults, keys)
+
+
+def _frame(
+    records: list[Record], lines: Sequence[int], faults: list[str | None], keys: dict[str, str]
+) -> pl.DataFrame:
+    """`keys` gives each key's column, and gains the new ones."""
+    present = dict.fromkeys(chain.from_iterable(records))
+    if not present and len(records) == RECORDS_AT_ONCE:
+        raise _no_record(lines[0], faults[0])
+    if len(keys.keys() | present) > MOST_COLUMNS:
+        raise InvalidInputError(f"it has over {MOST_COLUMNS} different keys. Write one object a record.")
+    columns = [
+        _cells(keys.setdefault(key, str(len(keys))), [record.get(key) for record in records])
+        for key in present
+    ]
+    return pl.DataFrame([*columns, pl.Series("line", lines, pl.Int64), pl.Series("fault", faults, pl.String)])
 
 
 def _cells(name: str, values: list[Any]) -> pl.Series:
-    is_text = set(map(type, values)) <= {str, type(None)}
-    return pl.Series(name, values if is_text else list(map(cell_text, values)), pl.String)
+    types = set(map(type, values)) - {type(None)}
+    if types == {int}:
+        values = [value if value is None else str(value) for value in values]
+    elif types - {str}:
+        values = list(map(cell_text, values))
+    return pl.Series(name, values, pl.String)
 
 
 def _is_whole_line(line: str) -> bool:
@@ -95,10 +157,13 @@ def cell_text(value: Any) -> str | None:
         return str(value)
     if isinstance(value, float) and value.is_integer() and 0 < abs(value) < 2**53:
         return str(int(value))
-    return str(value) if isinstance(value, float) else json.dumps(value, ensure_ascii=False, default=str)
+    try:
+        return str(value) if isinstance(value, float) else json.dumps(value, ensure_ascii=False, default=str)
+    except RecursionError:
+        raise InvalidInputError("a value is nested too deep. Write flat records.") from None
 
 
-def _checked(value: Any, text: str) -> dict[str, Any] | str:
+def _checked(value: Any, text: str) -> Record | str:
     if not isinstance(value, dict):
         return 'a record must be an object, such as {"user_id": "1", "item_id": "7"}'
     if "\\ud" in text or "\\uD" in text:
@@ -109,21 +174,10 @@ def _checked(value: Any, text: str) -> dict[str, Any] | str:
     return value
 
 
-def _parse_lines(file: TextIO) -> Iterator[Parsed]:
-    for line, text in enumerate(iter(partial(file.readline, CHUNK_BYTES), ""), 1):
-        if text.isspace():
+def _parse_lines(texts: list[str], first_line: int) -> Iterator[Parsed]:
+    for line, text in enumerate(texts, first_line):
+        if not text.strip():
             continue
-        try:
-            value = orjson.loads(text)
-            # orjson would round an id of more than 64 bits, and refuses the NaN that Python writes.
-            if isinstance(value, dict) and not (
-                float in map(type, value.values())
-                and any(type(v) is float and abs(v) > 9e18 for v in value.values())
-            ):
-                yield line, len(text), value
-                continue
-        except orjson.JSONDecodeError:
-            pass
         try:
             yield line, len(text), _checked(json.loads(text.rstrip().removesuffix(",")), text)
         except (ValueError, RecursionError) as error:
@@ -148,7 +202,7 @@ def _parse_stream(file: TextIO) -> Iterator[Parsed]:
         try:
             value, end = decoder.raw_decode(text, start)
         except (ValueError, RecursionError) as error:
-            if len(text) - at < CHUNK_BYTES and (more := file.read(BLOCK)):
+            if len(text) - at < CHUNK_BYTES and (more := file.read(max(BLOCK, len(text) - at))):
                 text, at = text[at:] + more, 0
                 continue
             if start == len(text) and not opening:

@@ -24,13 +24,13 @@ def escape(text: pl.Expr) -> pl.Expr:
 
 def read_cells(cells: pl.Series) -> pl.Series:
     """Trims cells, makes the empty ones null, and undoes `escape`."""
-    if cells.str.contains(r"(?s)^[^\s'](?:.*\S)?$").all():
-        return cells
+    cells = cells.str.strip_chars()
+    if not cells.str.starts_with("'").any():
+        return cells.replace("", None) if (cells == "").any() else cells
     text = pl.col("text")
     wrapped = text.str.contains(r"(?s)^'.*'$") & text.str.contains(_LOOSE)
     return (
-        cells.str.strip_chars()
-        .to_frame("text")
+        cells.to_frame("text")
         .select(
             pl.when(wrapped)
             .then(text.str.strip_prefix("'").str.strip_suffix("'"))

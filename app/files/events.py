@@ -3,6 +3,7 @@
 import re
 from typing import Any
 
+import numpy as np
 import polars as pl
 from polars import col, lit, when
 
@@ -55,10 +56,11 @@ class EventChecker:
             clock = col("time_of_day").str.replace(r"^1899-12-3\d ", "")
             joined = when(day.str.contains(":")).then("timestamp").otherwise(day + " " + clock)
             rows.frame = text = text.with_columns(timestamp=pl.coalesce(joined, "timestamp"))
-        ids = {field: rows.ids(field, exact=self.exact) for field in ID_FIELDS if field in text}
-        frame = pl.DataFrame(ids)
-        if "user_id" in frame and "basket_id" in frame and not self.exact:
-            frame = frame.with_columns(when(~col("user_id").is_in(NOBODY)).then("user_id"))
+        if "user_id" in text and "basket_id" in text and not self.exact:
+            rows.frame = text = text.with_columns(when(~col("user_id").is_in(NOBODY)).then("user_id"))
+        frame = pl.DataFrame(
+            {field: rows.ids(field, exact=self.exact) for field in ID_FIELDS if field in text}
+        )
         rows.flag(frame["item_id"].is_null(), "item_id", "the item_id is empty")
         owners = frame.select("^(user|basket)_id$")
         if all(owner.has_nulls() for owner in owners):
@@ -149,7 +151,9 @@ def event_batch(frame: pl.DataFrame, default_type: str) -> EventBatch:
     repeats = "occurrence" in frame and (frame["occurrence"] > 0).any()
     # Parts of a file without a type column get one only where they hold returns.
     types = (
-        frame["type"].fill_null(default_type).to_list() if "type" in frame else [default_type] * frame.height
+        _few_names(frame["type"].fill_null(default_type))
+        if "type" in frame
+        else [default_type] * frame.height
     )
     return EventBatch(
         user_ids=listed("user_id") or [None] * frame.height,
@@ -163,3 +167,10 @@ def event_batch(frame: pl.DataFrame, default_type: str) -> EventBatch:
         recommendation_ids=listed("recommendation_id"),
         occurrences=frame["occurrence"].fill_null(0).to_list() if repeats else None,
     )
+
+
+def _few_names(column: pl.Series) -> list[str]:
+    """One string for each name and not for each row, which is quicker to make and to look up."""
+    names = column.unique()
+    listed: list[str] = np.array(names.to_list(), object)[column.cast(pl.Enum(names)).to_physical()].tolist()
+    return listed

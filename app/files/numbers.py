@@ -16,6 +16,8 @@ CURRENCY = re.compile(
 )
 GROUPING = re.compile(r"(?<=\d)[\s'’](?=\d{3}(?!\d))")
 WITH_POINT = re.compile(r"(?:[1-9]\d{0,2}(?:,\d{2,3})*,\d{3}|\d*)(?:\.\d*)?(?:[eE][-+]?\d+)?", re.ASCII)
+# Unless three digits follow it, a single mark can only be the decimal one.
+CLEAR = r"^-?[0-9]{1,15}(?:[.,](?:[0-9]{1,2}|[0-9]{4,20}))?$"
 SWAP_MARKS = str.maketrans(",.", ".,")
 
 
@@ -50,13 +52,19 @@ class NumberReader:
         numbers = texts.cast(pl.Float64, strict=False)
         is_plain = numbers.null_count() == texts.null_count() and numbers.is_finite().all()
         if not is_plain or self._may_group_by_points(texts):
-            distinct = texts.drop_nulls().unique(maintain_order=True)
-            values = pl.Series([self._read_one(text, rows, field) for text in distinct], dtype=pl.Float64)
-            numbers = texts.replace_strict(distinct, values, default=None, return_dtype=pl.Float64)
+            numbers = self._read_any(texts, rows, field)
             absent = texts.str.strip_chars().str.to_lowercase().is_in(NO_VALUE)
             rows.flag(numbers.is_null() & ~absent, field, f"the {field} {{}} is not a number")
         rows.flag(numbers.abs() > LARGEST_NUMBER, field, f"the {field} {{}} is beyond {LARGEST_NUMBER:,.0f}")
         return numbers
+
+    def _read_any(self, texts: pl.Series, rows: Rows, field: str) -> pl.Series:
+        is_clear = texts.str.contains(CLEAR)
+        clear = texts.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
+        others = texts.filter(~is_clear).unique(maintain_order=True)
+        values = pl.Series([self._read_one(text, rows, field) for text in others], dtype=pl.Float64)
+        read = texts.replace_strict(others, values, default=None, return_dtype=pl.Float64)
+        return clear.zip_with(is_clear.fill_null(False), read.cast(pl.Float64))
 
     def _may_group_by_points(self, texts: pl.Series) -> bool:
         if self.point_is_certain or self.decimal_comma is False:

@@ -8,16 +8,16 @@ import polars as pl
 
 from app.errors import InvalidInputError
 from app.files.documents import cell_text
+from app.files.parquet_limits import unpacked_size
 from app.files.table import Chunk, Table, chunk_rows, require_size
 
 
 def open_parquet(path: Path, max_bytes: int) -> Table:
+    require_size(unpacked_size(path), max_bytes)
     with _readable():
         scan = pl.scan_parquet(path, glob=False, hive_partitioning=False)
         headers = scan.collect_schema().names()
         rows: int = scan.select(pl.len()).collect().item()
-    # Even as CSV, a cell would take a character and a delimiter.
-    require_size(rows * len(headers) * 2, max_bytes)
 
     def chunks() -> Iterator[Chunk]:
         done = size = 0

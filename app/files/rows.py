@@ -10,6 +10,7 @@ from app.records import ID_PATTERN, LONGEST_ID
 SHOWN_FAULTS = 5
 # What databases and statistics packages write for "nothing", in a cell that cannot hold text.
 NO_VALUE = frozenset({"", "-", "null", "none", "nan", "nat", "na", "n/a", "#n/a", "\\n"})
+SHEET_ERRORS = ("#N/A", "#REF!", "#VALUE!", "#NAME?", "#DIV/0!", "#NUM!", "#NULL!")
 
 
 class Fault(NamedTuple):
@@ -57,7 +58,7 @@ class Rows:
     def ids(self, field: str, *, exact: bool) -> pl.Series:
         ids = self.frame[field]
         # One cheap test clears nearly every column: printable ASCII of a safe length, with no plus sign.
-        if ids.str.contains(rf"^[ -*,-~]{{1,{LONGEST_ID}}}$").all():
+        if ids.str.contains(rf"^[ -*,-~]{{1,{LONGEST_ID}}}$").all() and not ids.str.starts_with("#").any():
             return ids
         self.flag(
             ids.str.len_chars() > LONGEST_ID, field, f"the {field} {{}} is over {LONGEST_ID} characters"
@@ -69,4 +70,6 @@ class Rows:
                 field,
                 f"a spreadsheet has rounded the {field} to {{}}; export it again with that column as text",
             )
+            cause = f"the {field} is the spreadsheet error {{}}"
+            self.flag(ids.is_in(SHEET_ERRORS), field, cause)
         return ids.replace("", None)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 import polars as pl
 
@@ -12,6 +13,7 @@ CHUNK_ROWS = 100_000
 CHUNK_BYTES = 8 << 20
 CHUNK_CELLS = 8_000_000
 MOST_COLUMNS = 2000
+CELLS_A_BYTE = 20
 # How far down a header is looked for, and how many rows show what a column holds.
 HEAD_ROWS = 50
 
@@ -45,6 +47,12 @@ def chunk_rows(width: int) -> int:
 def require_size(size: float, limit: int) -> None:
     if size > limit:
         raise TooLargeError(f"it unpacks to more than {limit:,} bytes. Split it, or send it as plain CSV.")
+
+
+def require_filled(cells: int, text: Path) -> None:
+    """Short records under many column names would cost far more than their bytes."""
+    if cells > 2 * CHUNK_CELLS + CELLS_A_BYTE * text.stat().st_size:
+        raise TooLargeError("nearly all its cells are missing. Leave out the columns that few records fill.")
 
 
 def cell_schema(width: int) -> dict[str, type[pl.DataType]]:

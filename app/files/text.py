@@ -14,9 +14,9 @@ import chardet
 
 from app.errors import InvalidInputError
 
-BLOCK = 1 << 20
+BLOCK = 1 << 16
 # Only one code page: among several, a few accented letters fit the wrong one as well as the right one.
-ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "cp1252")
+ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ def share_read(file: io.TextIOWrapper) -> float:
 
 
 def text_file(path: Path, encoding: str | None) -> TextFile:
-    encoding = encoding or chardet.detect(_beyond_ascii(path), include_encodings=ENCODINGS)["encoding"] or ""
+    encoding = encoding or chardet.detect(_sample(path), include_encodings=ENCODINGS)["encoding"] or ""
     try:
         # Unlike a look-up by name, this refuses codecs that are not for text, such as zlib.
         io.TextIOWrapper(io.BytesIO(), encoding).close()
@@ -53,13 +53,12 @@ def text_file(path: Path, encoding: str | None) -> TextFile:
     return TextFile(path, codecs.lookup(encoding).name.removesuffix("-sig"))
 
 
-def _beyond_ascii(path: Path) -> bytes:
-    """The first bytes that tell encodings apart. They may lie far down."""
+def _sample(path: Path) -> bytes:
+    """Ends with the first line beyond ASCII, so a file that mixes encodings fails and is not misread."""
     with path.open("rb") as file:
-        for block in iter(partial(file.read, BLOCK), b""):
-            if not block.isascii():
-                return bytes(re.findall(rb"[\x80-\xff]+", block + file.read(3))[0]) + b"  "
-    return b""
+        blocks = iter(partial(file.read, BLOCK), b"")
+        block = next((block + file.read(4) for block in blocks if not block.isascii() or b"\0" in block), b"")
+    return bytes(re.findall(rb"^[\0-\x7f]*.*\n?", block)[0])
 
 
 def _undecodable(encoding: str) -> InvalidInputError:

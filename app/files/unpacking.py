@@ -22,7 +22,7 @@ from app.files.workbook import open_workbook
 
 BLOCK = 1 << 20
 # Real exports pack to a fifth or a fiftieth. Past this ratio, only a small file is unpacked.
-MOST_COMPRESSION, SMALL_FILE = 200, 128 << 20
+MOST_COMPRESSION, SMALL_TEXT, SMALL_FILE = 200, 4 << 20, 32 << 20
 
 
 def open_table(
@@ -36,7 +36,7 @@ def open_table(
         )
     max_bytes = min(max_bytes, max(SMALL_FILE, MOST_COMPRESSION * size))
     try:
-        path = _unpack(source, scratch, max_bytes)
+        path = _unpack(source, scratch, min(max_bytes, max(SMALL_TEXT, MOST_COMPRESSION * size)))
         start = _start_of(path)
         if options.format == "xlsx" or (options.format is None and start.startswith(b"PK\x03\x04")):
             return open_workbook(path, options.sheet, finder, max_bytes)
@@ -47,18 +47,22 @@ def open_table(
     if start.startswith(b"\xd0\xcf\x11\xe0"):
         raise InvalidInputError("it is an old or password-protected workbook. Save it as .xlsx or CSV.")
 
-    return _open_text(text_file(path, options.encoding), name, options, finder)
+    return _open_text(text_file(path, options.encoding), name, options, finder, scratch)
 
 
-def _open_text(text: TextFile, name: str, options: ImportOptions, finder: HeaderFinder) -> Table:
+def _open_text(
+    text: TextFile, name: str, options: ImportOptions, finder: HeaderFinder, scratch: Path
+) -> Table:
     start = text.start(4096).lstrip()
     if "\0" in start[:16]:
         raise InvalidInputError("it is not CSV, JSON, Parquet or xlsx. If it is text, pass --encoding.")
     looks_like_json = options.format is None and re.match(r'\{\s*["}]|\[\s*([][{"]|\d+\s*,)', start)
-    if looks_like_json or (options.format or named_format(name)) in ("json", "jsonl"):
-        return open_documents(text)
-    if not start:
+    stated = options.format or named_format(name)
+    # Only JSON Lines has no way to say "no records" but an empty file.
+    if not start and stated != "jsonl":
         raise InvalidInputError("it holds no table. Check that the export has finished.")
+    if looks_like_json or stated in ("json", "jsonl"):
+        return open_documents(text, scratch)
     delimiter = options.delimiter or {"tsv": "\t", "dat": "::"}.get(options.format or "")
     return open_delimited(text, delimiter, finder, quotes=options.quotes)
 

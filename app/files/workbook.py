@@ -1,8 +1,10 @@
 """Excel workbooks as tables. A sheet is read whole, so its size is checked first."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
+from xml.etree.ElementTree import ParseError
 
 import fastexcel
 import polars as pl
@@ -10,16 +12,16 @@ import polars as pl
 from app.errors import InvalidInputError
 from app.files.headers import HeaderFinder
 from app.files.table import CHUNK_ROWS, HEAD_ROWS, Chunk, Table
-from app.files.workbook_limits import require_bounded
+from app.files.workbook_survey import survey
 
 
 def open_workbook(path: Path, sheet: str | None, finder: HeaderFinder, max_bytes: int) -> Table:
-    require_bounded(path, max_bytes)
     try:
+        errors = survey(path, max_bytes)
         # The reader goes by a path's ending, which an upload lacks.
         book = fastexcel.read_excel(path.read_bytes())
-        name, frame = _choose_sheet(book, sheet, finder)
-    except fastexcel.FastExcelError as error:
+        name, frame = _choose_sheet(book.sheet_names, partial(_load, book, errors), sheet, finder)
+    except (fastexcel.FastExcelError, ParseError, KeyError) as error:
         cause = str(error).partition("\n")[0]
         raise InvalidInputError(f"it cannot be read as a workbook ({cause}). Save it again.") from error
     place = finder.find(_head(frame))
@@ -33,9 +35,8 @@ def open_workbook(path: Path, sheet: str | None, finder: HeaderFinder, max_bytes
 
 
 def _choose_sheet(
-    book: fastexcel.ExcelReader, wanted: str | None, finder: HeaderFinder
+    names: list[str], load: Callable[[str], pl.DataFrame], wanted: str | None, finder: HeaderFinder
 ) -> tuple[str, pl.DataFrame]:
-    names = book.sheet_names
     if wanted is not None:
         if wanted not in names and re.fullmatch(r"[1-9]\d{0,3}", wanted) and int(wanted) <= len(names):
             wanted = names[int(wanted) - 1]
@@ -43,11 +44,11 @@ def _choose_sheet(
             raise InvalidInputError(
                 f'it has no sheet "{wanted}". Pass --sheet with one of: {", ".join(names)}.'
             )
-        return wanted, _load(book, wanted)
+        return wanted, load(wanted)
     filled = []
     fitting: dict[str, pl.DataFrame] = {}
     for name in names:
-        frame = _load(book, name)
+        frame = load(name)
         if frame.height:
             filled.append(name)
         if any(map(finder.is_complete, _head(frame))):
@@ -56,7 +57,7 @@ def _choose_sheet(
     if len(fitting) == 1:
         return fitting.popitem()
     if len(filled) == 1:
-        return filled[0], _load(book, filled[0])
+        return filled[0], load(filled[0])
     if not filled:
         raise InvalidInputError("its sheets are empty.")
     raise InvalidInputError(
@@ -64,12 +65,20 @@ def _choose_sheet(
     )
 
 
-def _load(book: fastexcel.ExcelReader, name: str) -> pl.DataFrame:
+def _load(book: fastexcel.ExcelReader, errors: dict[str, pl.DataFrame], name: str) -> pl.DataFrame:
     """The sheet's filled rows as text, with their numbers."""
-    frame = book.load_sheet(name, header_row=None, skip_rows=0, dtypes="string").to_polars()
+    sheet = book.load_sheet(name, header_row=None, skip_rows=0, dtypes="string")
+    frame = sheet.to_polars()
     if frame.is_empty():
         return pl.DataFrame()
     frame.columns = [str(position) for position in range(frame.width)]
+    if name in errors:
+        # The reader leaves #REF! empty, which would pass for a guest or for no price.
+        for position, column in enumerate(sheet.selected_columns):
+            cells = errors[name].filter(
+                pl.col("line").is_between(1, frame.height), column=column.absolute_index
+            )
+            frame.replace_column(position, frame[str(position)].scatter(cells["line"] - 1, cells["error"]))
     filled = pl.any_horizontal(pl.exclude("line").is_not_null())
     return frame.with_columns(line=pl.int_range(1, frame.height + 1)).filter(filled)
 

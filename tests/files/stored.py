@@ -10,6 +10,13 @@ from app.records import EPOCH, Kind
 
 BUILT_IN_TYPES = tuple(kind.name.lower() for kind in Kind)
 SAMPLES = Path(__file__).parent / "samples"
+# Pieces of text that some format or spreadsheet gives a meaning.
+PRINTABLE = [
+    *"=+-@' \",;|\\{}[]<>&#aZ0é\N{NO-BREAK SPACE}\N{ZERO WIDTH NO-BREAK SPACE}\N{LINE SEPARATOR}＝😀",
+    *("::", "NULL", "007", "1.2E+11", "true", "_x000D_", "_x005F_", "Total", "item_id", "1,234"),
+    *("<r>", "</r>", "#N/A"),
+]
+CONTROLS = [*"\t\r\n\x00\x1f\x85", "\r\n"]
 
 
 def at(text):

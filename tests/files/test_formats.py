@@ -4,9 +4,11 @@ import io
 import json
 import zipfile
 from datetime import datetime, time
+from itertools import product
 
 import polars as pl
 import pytest
+import xlsxwriter
 
 from app.errors import InvalidInputError, TooLargeError
 from tests.files.stored import SAMPLES, at, column, events, items, workbook
@@ -54,6 +56,7 @@ SAME_ORDERS = {
     "zip": zipped(orders=TEXT),
     "byte-order mark": TEXT.encode("utf-8-sig"),
     "utf-16": saved([HEADER, *CELLS], delimiter="\t").encode("utf-16"),
+    "utf-16 with no mark": TEXT.encode("utf-16-le"),
     "windows": saved([HEADER, *CELLS]).encode("cp1252"),
     "old mac": TEXT.replace("\n", "\r"),
     "no last line feed": TEXT.rstrip(),
@@ -141,6 +144,43 @@ def test_a_workbook_with_date_and_time_apart_is_joined(spool):
     assert column(spool(book), "times") == [at("2025-02-03T09:30")]
 
 
+@pytest.mark.parametrize(
+    ("row", "message"),
+    [
+        (["#REF!", "mug", 2, "A"], 'the user_id is the spreadsheet error "#REF!"'),
+        (["ann", "#N/A", 2, "A"], 'the item_id is the spreadsheet error "#N/A"'),
+        (["ann", "mug", "#DIV/0!", "A"], 'the price "#DIV/0!" is not a number'),
+    ],
+)
+def test_error_cells_are_bad_rows_in_a_workbook_as_in_text(spool, row, message):
+    rows, file = [["user", "item", "price", "order"], ["#N/A", "pot", "#N/A", "B"], row], io.BytesIO()
+    with xlsxwriter.Workbook(file) as book:
+        book.add_worksheet().write_formula(0, 0, "=1/0", None, "#DIV/0!")
+        sheet = book.add_worksheet()
+        for (number, cells), place in product(enumerate(rows), range(4)):
+            cell = cells[place]
+            sheet.write(number, place + 1, *(("=A1", None, cell) if str(cell).startswith("#") else (cell,)))
+    for content in (file.getvalue(), saved(rows)):
+        with pytest.raises(InvalidInputError, match=f" 3: {message}"):
+            spool(content)
+        assert events(spool(content, skip_bad_rows=True), "user_ids item_ids prices") == [(None, "pot", None)]
+
+
+def test_json_lines_keep_their_numbers_across_blocks_and_gaps(spool, monkeypatch):
+    monkeypatch.setattr("app.files.documents.BLOCK", 400)
+    monkeypatch.setattr("app.files.documents.RECORDS_AT_ONCE", 2)
+    good = ['{"user": 1, "item": 2}'] * 20
+    text = "\n".join(["oops", *good, "", *good, '{"user": 1}', *good, '{"item": 3, "user": 1, "price": 4}'])
+    found = spool(text, name="a.jsonl", skip_bad_rows=True)
+    assert [fault.partition(":")[0] for fault in found.summary.bad_rows] == ["line 1", "line 43"]
+    assert column(found, "prices") == [None] * 60 + [4]
+
+
+def test_an_empty_file_is_no_json_list(spool):
+    with pytest.raises(InvalidInputError, match="holds no table"):
+        spool("", name="orders.json")
+
+
 def test_several_fitting_sheets_need_a_choice(spool):
     book = workbook(May=[["user", "item"], [1, "a"]], June=[["user", "item"], [2, "b"]])
     with pytest.raises(InvalidInputError, match="--sheet with one of: May, June"):
@@ -179,10 +219,49 @@ def test_a_broken_file_is_refused_by_name(spool, content, message):
         workbook(Sheet=[["user", "item", *[None] * 16_000, "far"], *[[]] * 5000, [1, 2]]),
         parquet(pl.DataFrame({"user": [1] * 10**6, "item": 2})),
         parquet(pl.DataFrame({"user": [1] * 1000, "item": 2, "note": "x" * 10_000})),
+        parquet(pl.select(user=1, item=2, notes=pl.repeat(7, 10**6).implode())),
     ],
-    ids=["gzip", "zip", "shared text", "far corner", "parquet rows", "parquet text"],
+    ids=["gzip", "zip", "shared text", "far corner", "parquet rows", "parquet text", "parquet list"],
 )
 def test_a_small_file_that_unpacks_past_the_limit_is_refused(spool, content):
     assert len(content) < 100_000
     with pytest.raises(TooLargeError, match=r"^upload: "):
         spool(content, max_bytes=10**6)
+
+
+def nested_parquet(depth):
+    note = pl.lit(1)
+    for _ in range(depth):
+        note = pl.struct(inner=note)
+    return parquet(pl.select(user=1, item=2, note=note))
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "[" * 100_000,
+        '{"user": 1, "item": ' + "[" * 100_000,
+        '[{"user": 1, "item": ' + '{"a": ' * 100_000 + "1" + "}" * 100_001 + "]",
+        '{"user": 1, "item": ' + "[" * 1020 + "]" * 1020 + "}",
+        nested_parquet(40),
+    ],
+    ids=range(5),
+)
+def test_deep_nesting_is_refused(spool, content):
+    with pytest.raises(InvalidInputError, match=r"too deep|over 256 characters"):
+        spool(content)
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (gzip.compress(b"user,item\n" + b"\n" * 10**7), "unpacks to more than"),
+        ("user,item" + ",x" * 1900 + "\n" + "1,2\n" * 20_000, "nearly all its cells are missing"),
+        ('{"user": 1, "item": 2}\n' * 2 + "x\n" * 10**6, "not valid JSON"),
+        ('[{"user": 1, "item": 2}' + ",1" * 10**6 + "]", "must be an object"),
+    ],
+    ids=range(4),
+)
+def test_a_file_of_next_to_nothing_is_refused_even_when_bad_rows_are_skipped(spool, content, message):
+    with pytest.raises((InvalidInputError, TooLargeError), match=message):
+        spool(content, skip_bad_rows=True)

@@ -13,29 +13,11 @@ from hypothesis import strategies as st
 from app.errors import InvalidInputError, TooLargeError
 from app.files.writing import format_of, gzipped, write_records
 from app.records import UNKNOWN_TIME, EventBatch
-from tests.files.stored import at, events, items
+from tests.files.stored import CONTROLS, PRINTABLE, at, events, items
 
 FORMATS = ("csv", "tsv", "json", "jsonl", "parquet", "xlsx")
 FIELDS = "user_ids item_ids types times values prices basket_ids event_ids recommendation_ids"
-PRINTABLE = [
-    *"=+-@' \",;|\\{}[]<>&#aZ0é\N{NO-BREAK SPACE}\N{ZERO WIDTH NO-BREAK SPACE}\N{LINE SEPARATOR}＝😀",
-    *(
-        "::",
-        "NULL",
-        "007",
-        "1.2E+11",
-        "true",
-        "_x000D_",
-        "_x005F_",
-        "Total",
-        "item_id",
-        "1,234",
-        "<r>",
-        "</r>",
-    ),
-]
 ids = st.lists(st.sampled_from(PRINTABLE), min_size=1, max_size=4).map("".join)
-CONTROLS = [*"\t\r\n\x00\x1f\x85", "\r\n"]
 texts = st.lists(st.sampled_from(PRINTABLE + CONTROLS), max_size=5).map("".join)
 numbers = st.floats(-1e12, 1e12) | st.sampled_from([0.0, -1.0, 1.234, 0.1 + 0.2])
 times = st.just(UNKNOWN_TIME) | st.integers(at("0001-01-01T00:00"), at("2025-01-01T00:00"))
