@@ -1,5 +1,9 @@
 import json
+import random
+from typing import get_args
 
+from app.files.options import ExportFormat
+from tests.files.stored import CONTROLS, PRINTABLE
 from tests.service import running
 
 AWKWARD = ["=1+1", " padded ", "007", 'a,b;c"d', "Größe 😀", "'quoted", "-", "NULL"]
@@ -40,32 +44,69 @@ def test_catalogue_import_can_mark_what_it_lacks_as_unavailable(client):
     assert set(client.listed()) == {"pot", "pan"}
 
 
-def test_export_imports_into_an_empty_service_and_exports_the_same(either_client, settings, tmp_path):
+def exported(client, kind, file_format):
+    return client.get("/v1/exports", params={"kind": kind, "format": file_format}).raise_for_status().content
+
+
+def listed(client, kind):
+    """Listings go by the order of arrival, which an export does not keep."""
+    records = client.read(kind, limit=1000)[kind]
+    return sorted(json.dumps(record, sort_keys=True) for record in records)
+
+
+def stock_awkwardly(client, seed):
+    chance = random.Random(seed)
+
+    def text(pieces=PRINTABLE + CONTROLS):
+        return "".join(chance.choices(pieces, k=chance.randint(1, 4)))
+
+    def some(**fields):
+        return {name: value for name, value in fields.items() if chance.random() < 0.7}
+
+    def moment():
+        return chance.choice([1_700_000_000, round(chance.uniform(0, 1.7e9), 6), "1955-11-05T06:15:00+02:00"])
+
+    def number():
+        return chance.choice([0, 1.234, 1234, 0.1 + 0.2, 1e-9, chance.uniform(0, 1e12)])
+
+    ids = [*AWKWARD, *(text(PRINTABLE) for _ in range(40))]
+    client.send_ok("PATCH", "config", {"event_types": {"share": 0.5, "buy": 0.5}})
+    items = [
+        {"item_id": item_id}
+        | some(title=text(), description=text(), url=text(), image_url="", group_id=chance.choice(ids))
+        | some(categories=[text(), text()], available=False, ignored=True)
+        | some(attributes={chance.choice(ids): chance.choice([text(), [text()], 1, 1.0, True, -number()])})
+        for item_id in dict.fromkeys(ids[5:])
+    ]
+    events = [
+        {"item_id": chance.choice(ids), "type": chance.choice(["purchase", "return", "share", "buy"])}
+        | {chance.choice(["user_id", "basket_id"]): chance.choice(ids)}
+        | some(user_id=chance.choice(ids), timestamp=moment(), value=number(), price=-number())
+        | some(event_id=f"{text(PRINTABLE)}{row}", recommendation_id=chance.choice(ids))
+        for row in range(150)
+    ]
+    ratings = [
+        {"user_id": chance.choice(ids), "item_id": chance.choice(ids), "rating": number()}
+        | some(timestamp=moment())
+        for _ in range(100)
+    ]
+    for kind, records in (("items", items), ("events", events + events[:30]), ("ratings", ratings)):
+        client.write(kind, records)
+    assert client.upload("events", b"user_id,item_id\nz,007\nNULL,-\nz,007\n")["result"]["accepted"] == 3
+
+
+def test_export_imports_into_an_empty_service_and_exports_the_same(
+    either_client, settings, tmp_path, request
+):
     source = either_client
-    source.send_ok("PATCH", "config", {"event_types": {"share": 0.5}})
-    source.write(
-        "items",
-        [{"item_id": t, "title": t, "categories": [t], "attributes": {t: t, "n": 1}} for t in AWKWARD],
-    )
-    for text in AWKWARD:
-        source.buy(text, text, text, basket_id=text, price=0.1)
-        source.buy(None, text, basket_id="guest", type="share", event_id=text, price=0)
-        source.write("ratings", {"user_id": text, "item_id": AWKWARD[0], "rating": 4.1})
-    source.upload("events", b"user_id,item_id\nz,007\nNULL,-\nz,007\n")
-
-    def exported(client, kind, file_format):
-        response = client.get("/v1/exports", params={"kind": kind, "format": file_format})
-        assert response.status_code == 200
-        return response.content
-
-    def listed(client, kind):
-        """Listings go by the order of arrival, which an export does not keep."""
-        return sorted(json.dumps(record, sort_keys=True) for record in client.read(kind)[kind])
-
-    for file_format in ("csv", "tsv", "json", "jsonl", "parquet", "xlsx"):
+    stock_awkwardly(source, seed=request.node.name)
+    for file_format in get_args(ExportFormat):
         with running(settings.model_copy(update={"data_dir": tmp_path / file_format})) as target:
-            for kind in ("items", "events", "ratings"):
-                file = exported(source, kind, file_format)
+            files = {kind: exported(source, kind, file_format) for kind in ("events", "ratings", "items")}
+            for kind, file in files.items():
                 assert target.upload(kind, file)["error"] is None
-                assert exported(target, kind, file_format) == file
+            for kind, file in files.items():
+                assert exported(target, kind, file_format) == file, (kind, file_format)
                 assert listed(target, kind) == listed(source, kind)
+    for kind in ("events", "ratings"):
+        assert source.upload(kind, files[kind])["result"]["accepted"] == 0
