@@ -13,13 +13,15 @@ from app.state.live import LiveState
 
 # Rough microseconds per event counted, and per item of the catalogue.
 EVENT_EFFORT, ITEM_EFFORT = 0.1, 0.02
-# A count too slow for the event loop is reused for this many times what it took, even as events arrive.
+# A count too slow for the event loop is reused for this many times what it took, even as events arrive,
+# and by other requests while one of them counts again.
 REUSE_FACTOR = 10
 
 
 class _Count(NamedTuple):
     popular: Popular
     version: tuple[int, int, str | None]
+    was_slow: bool
     reusable_until: float
 
 
@@ -37,6 +39,8 @@ class Bestsellers:
             base = None
         effort = (tail if base else state.tally.total) * EVENT_EFFORT + state.item_count * ITEM_EFFORT
         is_slow = effort > LONGEST_ON_LOOP
+        if (last := self._count) and last.was_slow and self._lock.locked():
+            return last.popular
         if not self._lock.acquire(blocking=patient):
             raise TooSlowError
         try:
@@ -47,7 +51,7 @@ class Bestsellers:
             version, started = _version(state), time.thread_time()
             popular = _extended(base, state) if base else Popular.fit(state.dataset(), PopularParams())
             reuse = REUSE_FACTOR * (time.thread_time() - started) if is_slow else 0
-            self._count = _Count(popular, version, time.monotonic() + reuse)
+            self._count = _Count(popular, version, is_slow, time.monotonic() + reuse)
             return popular
         finally:
             self._lock.release()

@@ -54,32 +54,32 @@ class Likeness:
 
     def __init__(self, view: View, pool: list[Entry]) -> None:
         self._view, self._pool = view, pool
-        self._holders: defaultdict[str, list[tuple[int, float]]] = defaultdict(list)
-        for place, (item, *_) in enumerate(pool):
-            for term, weight in self._terms(item).items():
-                self._holders[term].append((place, weight))
+        self._holders: defaultdict[str, list[int]] = defaultdict(list)
+        weights = []
+        for place, entry in enumerate(pool):
+            categories, words = self._terms(entry[0])
+            weights.append(_weights(len(categories), len(words)))
+            for term in (*categories, *words):
+                self._holders[term].append(place)
+        self._weights = np.array(weights).T
         if not self._holders:
             view.afford(float("inf"))
 
     def to(self, entry: Entry) -> Doubles:
-        """Each pooled item's likeness to this one."""
+        """Each pooled item's likeness to this one: the cosine of their terms."""
         if not self._holders:
             return self._by_model(entry[1])
-        likeness = [0.0] * len(self._pool)
-        for term, weight in self._terms(entry[0]).items():
-            for place, other in self._holders.get(term, ()):
-                likeness[place] += weight * other
-        return np.array(likeness)
+        likeness, parts = np.zeros(len(self._pool)), self._terms(entry[0])
+        for terms, weight, others in zip(parts, _weights(*map(len, parts)), self._weights, strict=True):
+            if places := [place for term in terms for place in self._holders.get(term, ())]:
+                likeness += np.bincount(places, minlength=len(likeness)) * (weight * others)
+        return likeness
 
-    def _terms(self, item: int) -> dict[str, float]:
-        """A vector of length 1."""
+    def _terms(self, item: int) -> tuple[set[str], set[str]]:
+        """Its categories, marked so that none equals a word, and the words of its title."""
         document = self._view.state.catalogue.document(item)
         categories = {f"\n{name}" for name in document.get("categories", ())}
-        words = set(_WORD.findall(document.get("title", "").casefold()))
-        share = CATEGORY_SHARE if categories and words else float(bool(categories))
-        return {term: (share / len(categories)) ** 0.5 for term in sorted(categories)} | {
-            term: ((1 - share) / len(words)) ** 0.5 for term in sorted(words)
-        }
+        return categories, set(_WORD.findall(document.get("title", "").casefold()))
 
     def _by_model(self, product: int) -> Doubles:
         state, model = self._view.state, self._view.served.model
@@ -92,3 +92,9 @@ class Likeness:
             neighbours, scores = model.similar(product, state, others, NEIGHBOURS)
             likeness[neighbours] = np.maximum(scores, 0) / scores.max(initial=1e-20)
         return likeness[products]
+
+
+def _weights(categories: int, words: int) -> tuple[float, float]:
+    """Of each category and each word, in a vector of length 1."""
+    share = CATEGORY_SHARE if categories and words else float(bool(categories))
+    return (share / (categories or 1)) ** 0.5, ((1 - share) / (words or 1)) ** 0.5

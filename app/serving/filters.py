@@ -99,7 +99,7 @@ class Condition(Strict):
 
     @property
     def depth(self) -> int:
-        return 1 + max([part.depth for part in self.parts], default=0)
+        return 1 if self.field else 1 + max([part.depth for part in self.parts], default=0)
 
     def tests(self) -> list[tuple[str, Any]]:
         """This condition's own operators, with their operands."""

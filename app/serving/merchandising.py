@@ -23,7 +23,7 @@ SMALLEST_POOL, POOL_PER_ITEM = 100, 3
 # An item that nobody has bought counts as having this share of the pool's mean sales.
 SALES_PRIOR = 0.1
 # Rough microseconds per pooled item, without and with reading its text.
-POOL_EFFORT, TEXT_EFFORT = 1.5, 12
+POOL_EFFORT, TEXT_EFFORT = 1.5, 7
 PINNED = Source("pinned", lambda _allowed, _k: empty_ranking(), lambda _item: [])
 
 

@@ -28,7 +28,9 @@ __all__ = ["View"]
 
 NOBODY = -1
 # Rough microseconds to show one item's fields.
-FIELDS_EFFORT = 5
+FIELDS_EFFORT = 3
+# And to read one event of a history.
+EVENT_EFFORT = 0.05
 _FIGURES = ("support", "confidence", "lift")
 
 
@@ -136,7 +138,11 @@ def query_of(view: View, options: ListOptions, item_ids: Sequence[str]) -> Query
     """The customer's history followed by the request's own items. Unknown ids add nothing."""
     state = view.state
     user = state.customers.numbers.get(options.user_id or "", NOBODY)
-    history = np.empty(0, ACTION) if user == NOBODY else state.history(user)
+    if user == NOBODY:
+        history = np.empty(0, ACTION)
+    else:
+        view.afford(len(events := state.index.of_user(user)) * EVENT_EFFORT)
+        history = state.interpret(events)
     if not item_ids:
         return Query(history, view.now, options.repeats, 0, user)
     items = state.catalogue.known(item_ids)
@@ -160,7 +166,8 @@ def fill(view: View, options: ListOptions, query: Query, sources: list[Source]) 
         # Cut to one length, since the catalogue may grow meanwhile.
         products = catalogue.offered()
         items = catalogue.listable[: len(products)]
-    allowed = _without_history(products, query.history, query.focus, query.repeats)
+    allowed = products.copy()
+    _bar_history(allowed, products, query.history, query.focus, query.repeats)
     earlier = [] if options.cursor is None else shown_before(options.cursor)
     if earlier or options.exclude:
         # Another replica may have shown items that this one does not know yet.
@@ -172,13 +179,12 @@ def fill(view: View, options: ListOptions, query: Query, sources: list[Source]) 
         entries = arranged(supply, Matcher(view, options.own_items, len(items)), items, allowed, len(earlier))
     else:
         entries = supply.take(items, allowed, min(options.n, qualifying))
-    ids = catalogue.ids
-    listing = Listing(
-        [{"item_id": ids[item], "score": score, "source": source.name} for item, _, score, source in entries]
-    )
-    listing.shown = earlier + [entry[0] for entry in entries]
-    listing.has_more = qualifying > len(entries) > 0
-    listing.fallbacks = len([entry for entry in entries if entry[3].is_fallback])
+    ids, listing, shown, fallbacks = catalogue.ids, Listing(), earlier, 0
+    for item, _, score, source in entries:
+        listing.append({"item_id": ids[item], "score": score, "source": source.name})
+        shown.append(item)
+        fallbacks += source.is_fallback
+    listing.shown, listing.fallbacks, listing.has_more = shown, fallbacks, qualifying > len(entries) > 0
     if options.fields or options.explain:
         _add_details(view, options, listing, entries)
     return listing
@@ -222,8 +228,7 @@ def _similar_source(view: View, name: str, model: Model, query: Query, n: int) -
 
 
 @atomic_kernel
-def _without_history(products: Mask, history: Actions, focus: int, repeats: bool) -> Mask:
-    allowed = products.copy()
+def _bar_history(allowed: Mask, products: Mask, history: Actions, focus: int, repeats: bool) -> None:
     for action in history:
         if action["kind"] == RATING and action["item"] < len(allowed):
             allowed[action["item"]] = False
@@ -236,4 +241,3 @@ def _without_history(products: Mask, history: Actions, focus: int, repeats: bool
             allowed[item] = False
         elif action["kind"] == PURCHASE:
             allowed[item] = repeats and products[item]
-    return allowed

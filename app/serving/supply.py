@@ -1,6 +1,7 @@
 """The best of the allowed products: from each source in turn, and then from the fallbacks."""
 
 from collections.abc import Iterator
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -24,7 +25,7 @@ class Supply(NamedTuple):
         if k <= 0:
             return entries
         variants = self.view.state.catalogue.variants
-        for source in self._with_fallbacks():
+        for source in chain(self.sources, self._fallbacks()):
             ranking = source.top(allowed, k - len(entries))
             products, scores = ranking.items.tolist(), ranking.scores.tolist()
             if entries:
@@ -44,8 +45,7 @@ class Supply(NamedTuple):
         # None is left if the last one sold out during this request.
         return [item for item in members if item < len(items) and items[item]] or [product]
 
-    def _with_fallbacks(self) -> Iterator[Source]:
-        yield from self.sources
+    def _fallbacks(self) -> Iterator[Source]:
         yield popular_source(self.view, "popular", "bestselling", is_fallback=True)
         if self.options.candidates:
             yield Source("candidates", self._as_given, lambda _item: [], is_fallback=True)

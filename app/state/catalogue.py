@@ -46,8 +46,9 @@ class Catalogue:
         # The variants of each group that are not ignored, in order of number.
         self.groups = groups or {}
         self.variants = {members[0]: members for members in self.groups.values() if len(members) > 1}
-        self._stored = arrays.get("documents", np.empty(0, np.uint8))
-        self._stored_ends = arrays.get("document_ends", np.empty(0, np.int64))
+        # Plain buffers, which are several times quicker to index than arrays.
+        self._stored = arrays.get("documents", np.empty(0, np.uint8)).data
+        self._stored_ends = arrays.get("document_ends", np.empty(0, np.int64)).data
         self._edited: dict[int, bytes] = {}
         self._buffers = {name: arrays.get(name, np.empty(0, dtype)) for name, (dtype, _) in _COLUMNS.items()}
         self.fields = Fields()
@@ -90,7 +91,8 @@ class Catalogue:
             products = self.products.copy()
             later = np.flatnonzero((products != np.arange(len(products))) & (products != IGNORED))
             self._later_variants = regroupings, later.astype(np.int32), products[later]
-        return _folded(items, *self._later_variants[1:])
+        _fold(folded := items.copy(), *self._later_variants[1:])
+        return folded
 
     def described(self, item: int) -> dict[str, Any]:
         """The item with every field, as the API shows it."""
@@ -162,10 +164,10 @@ class Catalogue:
         for name, buffer in self._buffers.items():
             setattr(self, name, buffer[:count])
 
-    def _encoded(self, item: int, edited: dict[int, bytes]) -> bytes:
+    def _encoded(self, item: int, edited: dict[int, bytes]) -> bytes | memoryview:
         if item in edited or item >= len(self._stored_ends):
             return edited.get(item, b"{}")
-        return self._stored[self._stored_ends[item - 1] if item else 0 : self._stored_ends[item]].tobytes()
+        return self._stored[self._stored_ends[item - 1] if item else 0 : self._stored_ends[item]]
 
     def _regroup(self, item: int, before: Document, after: Document) -> None:
         if "group_id" in before and "ignored" not in before:
@@ -197,10 +199,8 @@ def _text_of(document: Document) -> ItemText:
 
 
 @atomic_kernel
-def _folded(items: Mask, variants: Ints, products: Ints) -> Mask:
-    folded = items.copy()
+def _fold(items: Mask, variants: Ints, products: Ints) -> None:
     for at in range(np.searchsorted(variants, len(items))):
         variant = np.uint32(variants[at])
-        folded[np.uint32(products[at])] |= items[variant]
-        folded[variant] = False
-    return folded
+        items[np.uint32(products[at])] |= items[variant]
+        items[variant] = False
