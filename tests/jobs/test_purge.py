@@ -16,6 +16,7 @@ from app.settings import Settings
 from app.shop import jobs
 from app.shop.shop import Shop
 from app.storage.database import Database
+from app.storage.impressions import of_customers, subject_of
 from tests import shops
 from tests.algorithms.datasets import tastes
 from tests.postgres import Cluster
@@ -23,6 +24,8 @@ from tests.scraping import Scrape
 from tests.service import eventually, running, working
 
 CUSTOMER, VISITOR, BASKET, EVENT = "ann@example.org", "visitor-of-ann", "order-of-ann", "event-of-ann"
+# Was shown a list, and did nothing.
+ONLOOKER = "onlooker@example.org"
 MOMENT = 1_690_123_456
 
 
@@ -43,10 +46,22 @@ def shop_and_folders(request, settings):
 
 def files_with_traces(folders):
     """In another process, since closing a file here would drop this one's SQLite locks on it."""
-    moment = "".join(f"\\x{byte:02x}" for byte in (MOMENT * SECOND).to_bytes(8, "little"))
-    pattern = "|".join([CUSTOMER, VISITOR, BASKET, EVENT, moment])
+    numbers = [MOMENT * SECOND, *map(subject_of, (CUSTOMER, VISITOR, ONLOOKER))]
+    spellings = [
+        "".join(f"\\x{byte:02x}" for byte in number.to_bytes(8, order))
+        for number in numbers
+        for order in ("little", "big")
+    ]
+    # grep reads a line at a time, and could never find one of these.
+    assert not any("\\x0a" in spelling for spelling in spellings)
+    pattern = "|".join([CUSTOMER, VISITOR, ONLOOKER, BASKET, EVENT, *spellings])
     search = ["grep", "--recursive", "--files-with-matches", "--text", "--perl-regexp", pattern, *folders]
     return subprocess.run(search, capture_output=True, text=True, env={"LC_ALL": "C"}).stdout
+
+
+def impressions_of(settings, *user_ids):
+    with closing(Database(settings)) as database, database.read() as connection:
+        return len(of_customers(connection, user_ids))
 
 
 def test_erased_customer_is_unserved_at_once_and_then_leaves_every_file(shop_and_folders, monkeypatch):
@@ -57,16 +72,26 @@ def test_erased_customer_is_unserved_at_once_and_then_leaves_every_file(shop_and
         for n in range(3):
             client.buy(CUSTOMER, f"garden-{n}", basket_id=BASKET, event_id=f"{EVENT}-{n}", timestamp=MOMENT)
         client.buy(VISITOR, "garden-4")
+        client.send_ok("PUT", "scenarios/home", {"options": {"n": 3}})
+        for user_id in (CUSTOMER, VISITOR, ONLOOKER, "c1"):
+            client.read("recommendations", scenario="home", user_id=user_id)
         client.write("user-merges", {"source_id": VISITOR, "target_id": CUSTOMER})
         client.write("ratings", {"user_id": CUSTOMER, "item_id": "garden-5", "rating": 5})
         assert client.upload("events", upload, skip_bad_rows=True)["status"] == "succeeded"
         assert client.upload("events", upload)["status"] == "failed"
+        assert client.upload("events", upload.rpartition("bob")[0])["status"] == "succeeded"
         client.train("near", "item_knn")
+        evaluation = client.finished(client.write("evaluations", {"models": ["near"]}))
+        assert evaluation["status"] == "succeeded", evaluation["error"]
         with Shop(settings) as shop:
             renew_snapshot(shop.replica)
         personal = client.listed(user_id=CUSTOMER, model="near")
 
+        client.send_ok("DELETE", f"users/{ONLOOKER}")
+        assert Scrape(client)("erasure_pending_seconds") > 0
+        assert impressions_of(settings, CUSTOMER, VISITOR, ONLOOKER, "c1") == 3
         client.send_ok("DELETE", f"users/{CUSTOMER}")
+        assert impressions_of(settings, CUSTOMER, VISITOR, ONLOOKER, "c1") == 1
         client.train("near", "item_knn")
         client.write("models/near/activate", {"version": 1})
         for user_id in (CUSTOMER, VISITOR):
