@@ -97,8 +97,8 @@ def test_service_trains_and_scores_on_the_cluster(dask, settings, monkeypatch):
     monkeypatch.setattr(batch, "ROWS_PER_BLOCK", 200)
     monkeypatch.setattr(DaskMap, "__call__", counted)
     with running(settings) as client:
-        shops.stock(client).train("near", "item_knn")
-        client.send_ok("DELETE", "users/c7")
+        shops.stock(client).send_ok("DELETE", "users/c7")
+        client.train("near", "item_knn")
         client.write("items", {"item_id": "garden-2", "available": False})
         expected = export(client)
     assert not mapped
