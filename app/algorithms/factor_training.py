@@ -16,8 +16,8 @@ from app.errors import TrainingError
 
 # Early stopping ends after this many iterations with no gain.
 PATIENCE = 8
-# Multiplications: some hours on a small machine.
-MOST_WORK = 2e14
+# Multiplications: about half an hour on a small machine.
+MOST_WORK = 6e13
 
 
 def factors_field(default: int) -> Any:
@@ -109,7 +109,7 @@ class Trained(NamedTuple):
 def train(method: type[Trainer], table: RatingTable, params: FactorParams, context: Context) -> Trained:
     if not table.by_user.nnz:
         return Trained(table.rated, [], {"ratings": 0, "iterations": 0, "loss": []})
-    _check_budget(method, table, params, context)
+    check_budget(method, table, params, context)
     report: dict[str, Any] = {"ratings": table.by_user.nnz}
     if params.holdout:
         errors = _held_out_errors(method, table, params, context.stage(0, 0.5))
@@ -162,10 +162,12 @@ def _held_out_errors(
     return errors
 
 
-def _check_budget(method: type[Trainer], table: RatingTable, params: FactorParams, context: Context) -> None:
+def check_budget(
+    method: type[Trainer], table: RatingTable, params: FactorParams, context: Context, fits: int = 1
+) -> None:
     (users, items), ratings, width = table.by_user.shape, table.by_user.nnz, params.factors + 1
     rows = 8 * (users + items) + 2 * params.ensemble * items
     context.require_memory(4 * width * rows + 40 * ratings, "Lower factors or ensemble")
-    runs = params.ensemble + (params.holdout > 0)
+    runs = fits * (params.ensemble + (params.holdout > 0))
     if method.work(ratings, users + items, width) * params.iterations * runs > MOST_WORK:
-        raise TrainingError("This would train for hours. Lower factors, iterations or ensemble.")
+        raise TrainingError("This would train for too long. Lower factors, iterations or ensemble.")

@@ -8,7 +8,14 @@ from pydantic import Field
 
 from app.algorithms.context import Context
 from app.algorithms.data import Dataset, Matrix
-from app.algorithms.factor_training import Decomposition, FactorParams, Trainer, iterations_field, train
+from app.algorithms.factor_training import (
+    Decomposition,
+    FactorParams,
+    Trainer,
+    check_budget,
+    iterations_field,
+    train,
+)
 from app.algorithms.fold_in import FoldedFactorization
 from app.algorithms.kernel import Floats
 from app.algorithms.least_squares import ONCE_EACH, PINNED, Rows, Solution, solve_in_parallel, solving_work
@@ -91,8 +98,10 @@ class MfAls(FoldedFactorization):
 
     @classmethod
     def fit(cls, data: Dataset, params: MfAlsParams, context: Context) -> Self:
+        table, trials = RatingTable(data), len(CHOICES["regularization"]) * (params.regularization is None)
+        check_budget(AlternatingTrainer, table, params, context, fits=trials + 1)
         params, choice = settle(cls, data, params, CHOICES, context.stage(0, 0.75))
-        trained = train(AlternatingTrainer, RatingTable(data), params, context.stage(0.75, 1))
+        trained = train(AlternatingTrainer, table, params, context.stage(0.75, 1))
         trained.report.update(choice)
         return cls(params=params, **cls.fields_from(trained))
 

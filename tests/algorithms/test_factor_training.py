@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from app.algorithms.least_squares import solving_work
 from app.errors import TrainingError
 from tests.algorithms.datasets import dataset_of, query_for
 from tests.algorithms.ratings import fit, from_table, planted, predicted_table, unknown_rmse
@@ -81,3 +82,12 @@ def test_without_biases_none_is_learned_or_folded_in(name):
 def test_hours_of_work_are_refused_at_once():
     with pytest.raises(TrainingError, match="Lower factors, iterations or ensemble"):
         fit("mf_als", DATA, factors=512, iterations=5000, ensemble=16)
+
+
+def test_the_fits_that_choose_a_penalty_count_as_work(monkeypatch):
+    monkeypatch.setattr(
+        "app.algorithms.factor_training.MOST_WORK", 2 * solving_work(DATA.ratings.nnz, 190, 5)
+    )
+    assert fit("mf_als", DATA, factors=4, iterations=1, regularization=1).report["iterations"] == 1
+    with pytest.raises(TrainingError, match="too long"):
+        fit("mf_als", DATA, factors=4, iterations=1)
