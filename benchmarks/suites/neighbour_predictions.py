@@ -17,6 +17,7 @@ from app.algorithms.context import Context
 from app.algorithms.contract import Params, Query
 from app.algorithms.data import Dataset
 from app.algorithms.item_knn import ItemKnnParams
+from app.algorithms.neighbourhood import MOST_NEIGHBOURS
 from app.algorithms.table import algorithm_named
 from app.algorithms.user_knn import UserKnnParams
 from benchmarks import datasets
@@ -31,22 +32,22 @@ CASES = {
 }
 TARGET = 20
 # Predictions this close agree. The others differ in which of several equally near neighbours comes 40th.
-AGREEMENT, LEAST_AGREEING = 1e-3, 0.9
+AGREEMENT, LEAST_AGREEING = 1e-3, 0.95
+# On this many ratings every neighbour is let in, which leaves no tie to break and no excuse.
+EXACT_RATINGS = 50_000
 
 
 def run(options: Options) -> Iterator[Row]:
     ratings = datasets.movielens(options, "1m")
-    ratings = numbered(ratings.head(options.scaled(len(ratings))))
-    held_out = np.random.default_rng(0).random(len(ratings)) < 0.1
-    train, test = ratings.filter(~held_out), ratings.filter(held_out).sort("user")
+    train, test = _parted(ratings.head(options.scaled(len(ratings))))
     data, truth = as_dataset(train), test["rating"].to_numpy()
     for name, params in CASES.items():
         if not options.wants(name):
             continue
-        # Compiles the kernels.
-        _nextpick(name, params, as_dataset(train.head(1000)), train.head(10).sort("user"))
+        # This also compiles the kernels.
+        yield _with_every_neighbour(name, params, ratings.head(EXACT_RATINGS))
         seconds, ours = _nextpick(name, params, data, test)
-        peer_seconds, theirs = _surprise(name, train, test)
+        peer_seconds, theirs = _surprise(name, K, train, test)
         answered = ~np.isnan(ours)
         # Where no neighbour is found the service falls back; here both sides get the peer's fallback.
         error, peer_error = (_rmse(each, truth) for each in (np.where(answered, ours, theirs), theirs))
@@ -69,6 +70,26 @@ def run(options: Options) -> Iterator[Row]:
         )
 
 
+def _parted(ratings: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
+    ratings, held_out = numbered(ratings), np.random.default_rng(0).random(len(ratings)) < 0.1
+    return ratings.filter(~held_out), ratings.filter(held_out).sort("user")
+
+
+def _with_every_neighbour(name: str, params: Params, ratings: pl.DataFrame) -> Row:
+    train, test = _parted(ratings)
+    _, ours = _nextpick(name, params.model_copy(update={"k": MOST_NEIGHBOURS}), as_dataset(train), test)
+    _, theirs = _surprise(name, MOST_NEIGHBOURS, train, test)
+    gaps = np.abs(ours - theirs)[~np.isnan(ours)]
+    return Row(
+        f"`{name}` with every neighbour, the largest gap to Surprise; {len(ratings):,} ratings",
+        f"{len(gaps):,} of {len(test):,} answered",
+        "",
+        f"{gaps.max():.1g}",
+        str(AGREEMENT),
+        bool(gaps.max() < AGREEMENT),
+    )
+
+
 def _rmse(predictions: np.ndarray, truth: np.ndarray) -> float:
     return float(np.sqrt(np.mean((predictions - truth) ** 2)))
 
@@ -82,7 +103,7 @@ def _nextpick(name: str, params: Params, data: Dataset, test: pl.DataFrame) -> t
     return time.perf_counter() - start, np.concatenate(answers).clip(1, 5)
 
 
-def _surprise(name: str, train: pl.DataFrame, test: pl.DataFrame) -> tuple[float, np.ndarray]:
+def _surprise(name: str, k: int, train: pl.DataFrame, test: pl.DataFrame) -> tuple[float, np.ndarray]:
     columns = ["user", "item", "rating"]
     frame = pd.DataFrame({column: train[column].to_numpy() for column in columns})
     trainset = surprise.Dataset.load_from_df(
@@ -91,5 +112,5 @@ def _surprise(name: str, train: pl.DataFrame, test: pl.DataFrame) -> tuple[float
     questions = test.select(columns).rows()
     start = time.perf_counter()
     similarity = {"name": "pearson", "user_based": name == "user_knn"}
-    answers = surprise.KNNWithMeans(K, sim_options=similarity, verbose=False).fit(trainset).test(questions)
+    answers = surprise.KNNWithMeans(k, sim_options=similarity, verbose=False).fit(trainset).test(questions)
     return time.perf_counter() - start, np.array([answer.est for answer in answers])

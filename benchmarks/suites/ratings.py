@@ -10,6 +10,7 @@ from dataclasses import replace
 from functools import cache
 
 import numpy as np
+import scipy.linalg  # noqa: F401 (kernels load its BLAS late, and only a loaded one can be held to one thread)
 import surprise
 from threadpoolctl import threadpool_limits
 
