@@ -1,6 +1,6 @@
 """A list's items with their titles, and a model's reasons in a shop owner's words."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from app.errors import NotFoundError
@@ -9,6 +9,12 @@ from app.shop import items, lists
 from app.shop.activity import PastEvent
 from app.shop.shop import Shop
 
+# One part of a score, as the API explains it.
+Part = Mapping[str, Any]
+
+SHOWN_REASONS, ITEM_FAVOUR = 7, 4
+# These shift every item's score much alike, so they do not tell why this one was chosen.
+_OFFSETS = ("item_age", "repurchase_rate")
 _DEEDS = {
     "purchase": "bought",
     "rating": "rated",
@@ -42,7 +48,6 @@ class Told(NamedTuple):
     things: list[dict[str, Any]]
     user_id: str | None
     share: float
-    is_baseline: bool
 
 
 def described(shop: Shop, item_id: str) -> dict[str, Any]:
@@ -64,14 +69,35 @@ def explained_list(
         entry
         | {
             "item": described(shop, entry["item_id"]),
-            "reasons": [_told(shop, entry["item_id"], part, done) for part in entry.get("explanation", ())],
+            "headline": _told(shop, entry["item_id"], headline(parts), done) if parts else None,
+            "reasons": [_told(shop, entry["item_id"], part, done) for part in shortened(parts)],
         }
         for entry in answer["items"]
+        for parts in [entry.get("explanation", [])]
     ]
     return {"model": answer["model"], "version": answer["version"], "entries": entries}
 
 
-def _told(shop: Shop, item_id: str, reason: Mapping[str, Any], done: set[tuple[str, str]]) -> Told:
+def headline(parts: Sequence[Part]) -> Part:
+    """The strongest reason in favour. An item of theirs says more, so it wins unless it counts for little."""
+    favour = [
+        part
+        for part in parts
+        if part["share"] > 0 and part["kind"] != "baseline" and part.get("label") not in _OFFSETS
+    ]
+    return max(favour or parts, key=lambda part: part["share"] * (ITEM_FAVOUR if "item_ids" in part else 1))
+
+
+def shortened(parts: Sequence[Part]) -> Sequence[Part]:
+    """The shares still add up to the score."""
+    if len(parts) <= SHOWN_REASONS:
+        return parts
+    rest = parts[SHOWN_REASONS - 1 :]
+    summed = {"kind": "baseline", "share": sum(part["share"] for part in rest), "label": "everything else"}
+    return [*parts[: SHOWN_REASONS - 1], summed]
+
+
+def _told(shop: Shop, item_id: str, reason: Part, done: set[tuple[str, str]]) -> Told:
     kind, label, item_ids = reason["kind"], reason.get("label") or "", reason.get("item_ids", [])
     deed = next((deed for name, deed in _DEEDS.items() if all((i, name) in done for i in item_ids)), None)
     if item_ids == [item_id]:
@@ -85,4 +111,4 @@ def _told(shop: Shop, item_id: str, reason: Mapping[str, Any], done: set[tuple[s
     else:
         text = _SIGNALS.get(label) or label.replace("_", " ").capitalize() or "Baseline"
     things = [described(shop, other) for other in item_ids]
-    return Told(text, things, reason.get("user_id"), reason["share"], kind == "baseline")
+    return Told(text, things, reason.get("user_id"), reason["share"])

@@ -1,4 +1,4 @@
-"""What happened when, for people who look around the shop. Nothing here scans the events."""
+"""What happened when, for people who look around the shop. Nothing here scans all events."""
 
 from datetime import date, timedelta
 from itertools import islice
@@ -50,16 +50,23 @@ def latest_events(shop: Shop, user_id: str) -> list[PastEvent]:
     """A customer's events and ratings, newest first; of a crawler's, only the last 10,000."""
     state = shop.state
     events = state.index.of_user(customers.existing(state, user_id))[::-1][:10_000]
-    types = {kind: name for name, kind in state.config.kinds.items()}
+    types = shop.state.config.type_names
     return [
         PastEvent(
             state.catalogue.ids[item],
-            types.get(kind, "rating"),
+            types[kind],
             None if np.isnan(value) else value,
             format_time(time),
         )
         for item, kind, value, time in events[["item", "kind", "value", "time"]].tolist()
     ]
+
+
+def item_events(shop: Shop, item_id: str) -> dict[str, int]:
+    """How many events of each type an item has."""
+    state, types = shop.state, shop.state.config.type_names
+    events = state.index.of_items(np.array(state.catalogue.known([item_id]), np.int32))
+    return {types[kind]: count for kind, count in enumerate(np.bincount(events["kind"]).tolist()) if count}
 
 
 def find_customers(shop: Shop, text: str, limit: int) -> list[Customer]:

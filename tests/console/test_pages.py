@@ -98,9 +98,7 @@ def test_every_page_shows_titles_and_ids_as_text(visitor):
 def test_previews_maps_and_errors_show_them_as_text_too(shop, visitor):
     quoted = MARKUP.replace('"', '""')
     file = f'user_id,item_id,"{quoted}"\n1,"{quoted}",x\n'
-    query, token = {"kind": "events", "name": MARKUP.replace("/", "")}, {"X-Form-Token": visitor.token}
-    upload = visitor.post("/console/import/upload", params=query, content=file, headers=token)
-    check = visitor.get(upload.json()["next"])
+    check = visitor.upload(file, MARKUP.replace("/", ""))
     started = visitor.submit("/import/reading", **check.url.params)
     for response in (
         check,
@@ -153,6 +151,30 @@ def test_an_ignored_item_leaves_the_lists_until_that_is_undone(shop, visitor):
     assert best not in shop.listed("popular")
     visitor.submit("/item/ignore", id=best, ignored="false")
     assert best in shop.listed("popular")
+
+
+def test_the_overview_offers_to_ignore_postage_and_still_charts_old_orders_after_a_new_one(settings):
+    with running(settings, worker=False) as client, Visitor(client.port) as visitor:
+        shops.stock(client).buy("c0", "postage")
+        text = Document(visitor.open("")).text
+        assert text.count("may not be products") == 1 and "2023" in text
+        visitor.submit("/item/ignore", id="postage", ignored="true", back="overview")
+        assert "may not be products" not in visitor.open("").text
+
+
+def test_a_file_that_cannot_be_read_names_the_control_that_cures_it(visitor):
+    check = visitor.upload("user_id,item_id,timestamp\n1,a,03/04/2023\n")
+    refusal = Document(visitor.submit("/import/reading", **check.url.params)).text
+    assert "“Day first”" in refusal and "--" not in refusal
+    assert "2023-04-03" in visitor.submit("/import/reading", **check.url.params, day_first="true").text
+    visitor.submit("/import/discard", **check.url.params)
+    assert visitor.get(check.url).status_code == 404
+
+
+def test_an_upload_past_the_limit_is_refused(settings):
+    small = settings.model_copy(update={"max_upload_bytes": 10})
+    with running(small, worker=False) as client, Visitor(client.port) as visitor:
+        assert visitor.upload("x" * 11).status_code == 413
 
 
 @pytest.mark.parametrize(

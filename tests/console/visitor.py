@@ -27,6 +27,12 @@ class Visitor(Client):
     def submit(self, path, /, **fields):
         return self.post(f"/console{path}", data={"form_token": self.token, **fields})
 
+    def upload(self, content, name="orders.csv"):
+        """The page that follows the upload, or the refusal."""
+        query, headers = {"kind": "events", "name": name}, {"X-Form-Token": self.token}
+        answer = self.post("/console/import/upload", params=query, content=content, headers=headers)
+        return self.get(answer.json()["next"]) if answer.is_success else answer
+
 
 class Document(HTMLParser):
     """A page's text, and its elements as (tag, attributes)."""

@@ -1,7 +1,7 @@
 """The catalogue: searching it, one item with its neighbours, and the map."""
 
 from collections import Counter
-from typing import Any, get_args
+from typing import Any
 
 from starlette.responses import Response
 
@@ -13,13 +13,20 @@ from app.records import ItemFields
 from app.serving import pipeline
 from app.serving.options import BoughtTogetherRequest, SimilarItemsRequest
 from app.serving.registry import AUTO
-from app.shop import items, maps, paging
+from app.shop import activity, items, maps, paging
 
 pages = Pages()
 
 PAGE_LENGTH = 25
 # As many as parts.css has colours.
 HUES = 12
+# The first is the default, since it keeps a category together best.
+METHODS: dict[MapMethod, str] = {
+    "similarity_mds": "MDS of similarities",
+    "mds": "MDS of vectors",
+    "pca": "PCA",
+    "lle": "LLE",
+}
 
 
 @pages.get("/items")
@@ -40,6 +47,7 @@ def show_item(visit: Visit) -> Response:
     return visit.page(
         "item.html",
         item=item,
+        events=activity.item_events(shop, item["item_id"]),
         models=list(shop.registry.serving),
         similar=attempt(explained_list, shop, pipeline.similar_items, alike),
         together=attempt(explained_list, shop, pipeline.bought_together, together),
@@ -49,14 +57,14 @@ def show_item(visit: Visit) -> Response:
 @pages.post("/item/ignore")
 def ignore_item(visit: Visit) -> Response:
     items.patch(visit.shop, visit.text("id"), ItemFields(ignored=visit.text("ignored") == "true"))
-    return go_to("/item", id=visit.text("id"))
+    return go_to("") if visit.text("back") else go_to("/item", id=visit.text("id"))
 
 
 @pages.get("/map")
 def show_map(visit: Visit) -> Response:
     """The drawing follows in a request of its own, since some methods take a while."""
     trained = [name for name, served in visit.shop.registry.serving.items() if served.model]
-    return visit.page("map.html", models=trained, methods=get_args(MapMethod), sizes=(100, 200, MOST_ITEMS))
+    return visit.page("map.html", models=trained, methods=METHODS, sizes=(100, 200, MOST_ITEMS))
 
 
 @pages.post("/map/drawing")

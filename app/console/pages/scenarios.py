@@ -11,7 +11,7 @@ from app.errors import ConflictError
 from app.serving import pipeline
 from app.serving.options import RecommendationRequest
 from app.serving.scenarios import MOST_VARIANTS, Arm, Scenario, ScenarioOptions, Variant, arms_of
-from app.shop import activity, items, reports, scenarios
+from app.shop import activity, items, paging, reports, scenarios
 
 pages = Pages()
 
@@ -44,12 +44,14 @@ def edit_scenario(visit: Visit) -> Response:
     stored: Any = scenarios.get(visit.shop, visit.name()) if visit.text("name") else {}
     variants = stored.get("variants", [])
     blanks: list[dict[str, Any]] = [{}] * min(1 if variants else 2, MOST_VARIANTS - len(variants))
+    # A few items tell the usual attributes, without reading the whole catalogue.
+    sample, _ = items.listing(visit.shop, paging.Page(**visit.paging(200)))
     return visit.page(
         "scenario_edit.html",
         stored=stored,
         options=forms.fields_of(OPTIONS, stored.get("options"), examples=EXAMPLES),
         variants=[forms.fields_of(VARIANT, variant, examples=EXAMPLES) for variant in variants + blanks],
-        field_names=items.field_names(visit.shop),
+        attributes=sorted({name for item in sample for name in item["attributes"]}),
         example=activity.example_customer(visit.shop),
     )
 

@@ -2,7 +2,7 @@
 
 const MOST_ZOOM = 60;
 const MARGIN = 24;
-const LABEL = { height: 20, perLetter: 6 };
+const LABEL_HEIGHT = 20;
 
 function awaken(map) {
   const points = [...map.querySelectorAll("a")].map((link) => ({
@@ -10,6 +10,7 @@ function awaken(map) {
     x: Number(link.dataset.x),
     y: Number(link.dataset.y),
     label: link.querySelector("text"),
+    length: link.querySelector("text").getComputedTextLength(),
   }));
   // The zoom, and the place on the map, from 0 to 1, that is in the middle.
   let view = { zoom: 1, x: 0.5, y: 0.5 };
@@ -25,13 +26,13 @@ function awaken(map) {
     }));
     const bright = placed.filter(({ link }) => !link.classList.contains("faded"));
     const taken = [];
-    for (const { link, label, x, y } of placed) {
-      const end = x + 16 + label.textContent.length * LABEL.perLetter;
+    for (const { link, label, length, x, y } of placed) {
+      const end = x + 16 + length;
       const fits =
         x > 0 && end < width && y > 0 && y < height && taken.length < (width * view.zoom) / 60 &&
         !link.classList.contains("faded") &&
-        bright.every((other) => Math.abs(other.y - y) > LABEL.height / 2 || other.x <= x || end < other.x) &&
-        taken.every((other) => Math.abs(other.y - y) > LABEL.height || other.end < x || end < other.x);
+        bright.every((other) => Math.abs(other.y - y) > LABEL_HEIGHT / 2 || other.x <= x || end < other.x) &&
+        taken.every((other) => Math.abs(other.y - y) > LABEL_HEIGHT || other.end < x || end < other.x);
       if (fits) taken.push({ x, y, end });
       link.setAttribute("transform", `translate(${x} ${y})`);
       if (fits !== label.hasAttribute("data-shown")) {
