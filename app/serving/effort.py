@@ -2,6 +2,8 @@
 
 # In microseconds.
 LONGEST_ON_LOOP = 1000
+# To look up one item's id.
+ID_EFFORT = 0.2
 
 
 class TooSlowError(Exception):

@@ -9,6 +9,7 @@ import numpy as np
 
 from app.algorithms.kernel import Mask
 from app.errors import InvalidInputError
+from app.serving.effort import ID_EFFORT
 from app.serving.filters import Condition, Viewed
 from app.serving.options import Shaping
 from app.serving.view import View
@@ -109,7 +110,7 @@ class Matcher:
         return self.with_ids([value for value in _as_stored(field, values) if isinstance(value, str)])
 
     def with_ids(self, ids: Sequence[str]) -> Mask:
-        self._spend(len(ids) / 5)
+        self._spend(len(ids) * ID_EFFORT)
         found = np.zeros(self._count, np.bool_)
         found[[item for item in self._view.state.catalogue.known(ids) if item < self._count]] = True
         return found

@@ -1,6 +1,7 @@
 """Every item list: history, then what is allowed, then the model, then fallbacks until the list is full."""
 
 from collections.abc import Sequence
+from math import inf
 from typing import Any, NotRequired, Protocol, cast
 
 import numpy as np
@@ -15,6 +16,7 @@ from app.algorithms.table import ALGORITHMS, algorithm_named
 from app.errors import InvalidInputError
 from app.records import Kind
 from app.serving.cursors import shown_before
+from app.serving.effort import ID_EFFORT
 from app.serving.explanations import Explanation, explanations
 from app.serving.matching import Matcher, shown_value
 from app.serving.merchandising import arranged
@@ -27,10 +29,8 @@ from app.state.catalogue import IGNORED
 __all__ = ["View"]
 
 NOBODY = -1
-# Rough microseconds to show one item's fields.
-FIELDS_EFFORT = 3
-# And to read one event of a history.
-EVENT_EFFORT = 0.05
+# Rough microseconds: to list an item, to show its fields, and to read a past event.
+ITEM_EFFORT, FIELDS_EFFORT, EVENT_EFFORT = 1.5, 3, 0.05
 _FIGURES = ("support", "confidence", "lift")
 
 
@@ -145,6 +145,7 @@ def query_of(view: View, options: ListOptions, item_ids: Sequence[str]) -> Query
         history = state.interpret(events)
     if not item_ids:
         return Query(history, view.now, options.repeats, 0, user)
+    view.afford(len(item_ids) * ID_EFFORT)
     items = state.catalogue.known(item_ids)
     products = state.catalogue.products[items]
     products = products[products != IGNORED]
@@ -156,8 +157,7 @@ def query_of(view: View, options: ListOptions, item_ids: Sequence[str]) -> Query
 
 def fill(view: View, options: ListOptions, query: Query, sources: list[Source]) -> Listing:
     """Narrows the catalogue before anything is ranked, so a page is full whenever enough items qualify."""
-    if options.explain:
-        view.afford(float("inf"))
+    view.afford(inf if options.explain else options.n * ITEM_EFFORT)
     catalogue = view.state.catalogue
     if options.filter or options.category or options.candidates is not None:
         items = _narrowed(view, options)
@@ -170,6 +170,7 @@ def fill(view: View, options: ListOptions, query: Query, sources: list[Source]) 
     _bar_history(allowed, products, query.history, query.focus, query.repeats)
     earlier = [] if options.cursor is None else shown_before(options.cursor)
     if earlier or options.exclude:
+        view.afford((len(earlier) + len(options.exclude)) * ID_EFFORT)
         # Another replica may have shown items that this one does not know yet.
         known = [item for item in earlier if item < len(allowed)] + catalogue.known(options.exclude)
         excluded = catalogue.products[known]
@@ -216,7 +217,9 @@ def _add_details(view: View, options: ListOptions, listing: Listing, entries: li
 def _similar_source(view: View, name: str, model: Model, query: Query, n: int) -> Source:
     """The neighbours of the request's last item."""
     viewed = query._replace(history=query.history[-1:], user=NOBODY)
-    view.afford((effort := model.effort(viewed, view.state)) + n)
+    # Neighbours are picked from one score for every item, even by a model whose lists need no such pass.
+    effort = max(model.effort(viewed, view.state), view.state.item_count / 250)
+    view.afford(effort + n)
     item, scores = int(viewed.history["item"][0]), dict[int, float]()
 
     def top(allowed: Mask, k: int) -> Ranking:

@@ -58,12 +58,13 @@ class Supply(NamedTuple):
 
 
 def popular_source(view: View, name: str, by: Measure, *, is_fallback: bool = False) -> Source:
+    view.afford(effort := view.state.item_count / 1000)
     counted = view.bestsellers.of(view.state, patient=view.patient)
     return Source(
         name,
         lambda allowed, k: counted.leaders(by, allowed, k),
         lambda item: counted.reasons(by, item),
-        view.state.item_count / 1000,
+        effort,
         is_fallback,
     )
 

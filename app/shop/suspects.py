@@ -16,9 +16,10 @@ MOST_SUSPECTS = 20
 # A short name that ends in one of these: "Dotcom postage" is a charge, and "Carriage clock" is not.
 _CHARGE = re.compile(
     r"(?:^|\s)(?:postage|shipping|delivery|freight|handling|p&p|fees?|charges|surcharge|commission|discount"
-    r"|adjustment|bad debt|rounding|vat|tax|gift wrap(?:ping)?|shipping (?:costs?|charge|protection|insurance)"
+    r"|adjustment|bad debt|rounding|vat|tax|shipping (?:costs?|charge|protection|insurance)"
     r"|(?:delivery|service|handling) charge|versand(?:kosten)?|porto|frais de port|gastos de envío)$"
-    r"|^(?:(?:next day )?carriage|manual|samples|tip|donation|deposit|coupon|misc(?:ellaneous)?)$"
+    r"|^(?:(?:next day )?carriage|manual|samples|tip|donation|deposit|coupon|misc(?:ellaneous)?"
+    r"|gift wrap(?:ping)?)$"
 )
 LONGEST_CHARGE = 4
 # What this share of the customers bought is no choice of theirs, in a shop with this many customers and items.

@@ -108,7 +108,7 @@ class Catalogue:
         return _text_of(self.document(item))
 
     def apply(self, change: Change) -> bool:
-        """Returns whether models should learn again; a change of stock alone is no reason."""
+        """Returns whether models should learn again; a change of stock or price alone is no reason."""
         if change.new_items:
             self.add(change.new_items)
         matters = [self.put(item, document, change.revision) for item, document in change.documents]
@@ -138,7 +138,7 @@ class Catalogue:
             self.exists[item] and document.get("available", True) and "ignored" not in document
         )
         self.revisions[item] = revision
-        text_changed = _text_of(before) != _text_of(document)
+        text_changed = _wording(before) != _wording(document)
         if text_changed:
             self.text_revisions[item] = revision
             self.text_revision = max(self.text_revision, revision)
@@ -196,6 +196,12 @@ def _grouping(document: Document) -> Document:
 
 def _text_of(document: Document) -> ItemText:
     return ItemText(**{name: document[name] for name in ItemText._fields if name in document})
+
+
+def _wording(document: Document) -> tuple[Any, ...]:
+    """Its text without the values of numbers and flags, which change all day and can wait for a training."""
+    *texts, attributes = _text_of(document)
+    return texts, {name: isinstance(value, int | float) or value for name, value in attributes.items()}
 
 
 @atomic_kernel

@@ -35,7 +35,7 @@ def run(options: Options) -> Iterator[Row]:
             share: _top_tens(chosen, filter=json.dumps({"field": "price", "gte": bound}))
             for share, bound in bounds.items()
         }
-        with _streaming_stock(server.port, [item["item_id"] for item in items]) as updated:
+        with _streaming_stock(server.port, items) as updated:
             for requests in cases.values():
                 load(server, requests, 1)
             # In turns, so that a change in the machine's speed, or in the shop, falls on every case alike.
@@ -81,17 +81,21 @@ def _middle(rounds: list[tuple[Load, float]]) -> tuple[Load, float]:
 
 
 @contextmanager
-def _streaming_stock(port: int, item_ids: list[str]) -> Iterator[list[int]]:
-    """Changes whether items are available, and their `stock`. Gives how many each request changed."""
+def _streaming_stock(port: int, items: list[dict[str, Any]]) -> Iterator[list[int]]:
+    """Changes whether items are available, and the filtered field. Gives how many each request changed."""
     stop, chance, updated = threading.Event(), random.Random(0), []
 
     def post() -> None:
         with Client(port) as client:
             while not stop.wait(1 / UPDATES):
-                levels = {each: chance.randrange(20) for each in chance.sample(item_ids, ITEMS_PER_UPDATE)}
                 changes = [
-                    {"item_id": item_id, "available": level > 0, "attributes": {"stock": level}}
-                    for item_id, level in levels.items()
+                    {
+                        "item_id": item["item_id"],
+                        "available": chance.random() < 0.5,
+                        # By so little that each filter keeps its share.
+                        "attributes": {"price": item["attributes"]["price"] + chance.random() / 100},
+                    }
+                    for item in chance.sample(items, ITEMS_PER_UPDATE)
                 ]
                 updated.append(client.write("items", changes)["accepted"])
 

@@ -61,7 +61,13 @@ def test_deleted_size_still_counts_for_its_product_also_after_a_restart(shop, se
 
 
 def test_postage_is_named_as_a_suspect_and_once_ignored_goes_with_nothing(client):
-    titles = {"P": "Dotcom postage", "clock": "Carriage clock", "teapot": "Teapot", "cosy": "Tea cosy"}
+    titles = {
+        "P": "Dotcom postage",
+        "clock": "Carriage clock",
+        "other-0": "Rose gift wrap",
+        "teapot": "Teapot",
+        "cosy": "Tea cosy",
+    }
     client.write("items", [{"item_id": item_id, "title": title} for item_id, title in titles.items()])
     chance = random.Random(0)
     for user in range(120):
