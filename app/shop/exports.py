@@ -50,10 +50,12 @@ def _history(shop: Shop, *, ratings: bool) -> Iterator[EventBatch]:
 
 def _items(shop: Shop) -> Iterator[list[dict[str, Any]]]:
     catalogue = shop.state.catalogue
+    # Spelled out, since an empty cell would leave an item as the importing shop has it.
+    defaults = {"available": True, "ignored": False}
     # By id, since numbers depend on whether items or events were imported first.
     numbers = iter(sorted(np.flatnonzero(catalogue.exists).tolist(), key=catalogue.ids.__getitem__))
     while chunk := list(islice(numbers, ITEMS_PER_CHUNK)):
-        yield [{"item_id": catalogue.ids[item], **catalogue.document(item)} for item in chunk]
+        yield [{"item_id": catalogue.ids[item], **defaults, **catalogue.document(item)} for item in chunk]
 
 
 def _lists(shop: Shop, options: RecommendationRequest) -> Iterator[list[dict[str, Any]]]:

@@ -44,6 +44,14 @@ def test_catalogue_import_can_mark_what_it_lacks_as_unavailable(client):
     assert set(client.listed()) == {"pot", "pan"}
 
 
+def test_exported_catalogue_makes_an_item_available_again(client):
+    client.write("items", {"item_id": "mug"})
+    file = exported(client, "items", "csv")
+    client.write("items", {"item_id": "mug", "available": False, "ignored": True})
+    client.upload("items", file)
+    assert client.listed() == ["mug"]
+
+
 def exported(client, kind, file_format):
     return client.get("/v1/exports", params={"kind": kind, "format": file_format}).raise_for_status().content
 
