@@ -2,7 +2,7 @@
 
 import json
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import typer
 
@@ -74,15 +74,30 @@ def import_file(
         else:
             result = run_job(shop, imports.claim_file(shop, kind, file, options), f"Importing {file.name}")
             jobs.compact_here_if_due(shop)
-    if as_json:
-        return print_json(result)
-    rows = result.pop("rows") if dry_run else []
-    print_facts(result)
-    if rows:
+    (print_json if as_json else _print_preview if dry_run else _print_summary)(result)
+
+
+def _print_summary(summary: dict[str, Any]) -> None:
+    """The counts that are 0 are left out, unless they are the answer."""
+    always = ("rows", "accepted", "duplicates")
+    facts = {name: fact for name, fact in summary.items() if type(fact) is not int or fact or name in always}
+    if facts.get("delimiter") == "\t":
+        facts["delimiter"] = "tab"
+    bad_rows = facts.pop("bad_rows")
+    print_facts(facts)
+    if bad_rows:
+        print()
+        print_table(["First bad rows"], [[row] for row in bad_rows])
+
+
+def _print_preview(preview: dict[str, Any]) -> None:
+    _print_summary(preview["summary"] | {"columns": None, "ignored_columns": None})
+    print()
+    print_table(["Column", "Read as"], [[c["header"], c["field"] or "(ignored)"] for c in preview["columns"]])
+    if rows := preview["rows"]:
         print()
         fields = list(dict.fromkeys(name for row in rows for name in row))
         print_table(fields, [[row.get(name) for name in fields] for row in rows])
-    return None
 
 
 @commands.command("export")
