@@ -9,6 +9,7 @@ from pathlib import Path
 import polars as pl
 
 from app.errors import InvalidInputError, TooLargeError
+from app.files.ahead import one_ahead
 from app.files.escaping import read_cells
 from app.files.headers import HeaderFinder
 from app.files.numbers import NumberReader, readings
@@ -78,7 +79,7 @@ class Reading:
         """The good rows in file order, with the share of the file read. Keeps `summary` up to date."""
         faults: list[Fault] = []
         with self.naming_the_file():
-            for frame, done in self._cells(self.positions):
+            for frame, done in one_ahead(self._cells(self.positions)):
                 rows = Rows(self._apply_layout(self._drop_filler(frame)))
                 if "fault" in rows.frame:
                     rows.flag_each(rows.frame["fault"])

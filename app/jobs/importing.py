@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from app.errors import InvalidInputError
+from app.files.ahead import one_ahead
 from app.files.formats import file_stamp
 from app.files.options import ImportOptions
 from app.files.spool import Spool, spool_file
@@ -39,7 +40,7 @@ def import_file(run: Run) -> Result:
     if not run.job.result and kind != "items":
         _register_types(run, spool)
         _rehearse(run, spool, size)
-    for chunk in spool.batches(done["accepted"] + done["duplicates"], size):
+    for chunk in one_ahead(spool.batches(done["accepted"] + done["duplicates"], size)):
         with replica.write() as draft:
             accepted = _store(run, draft, chunk)
             done = {
