@@ -1,7 +1,7 @@
 """Files import as they are, with no option, through the command and through POST /v1/imports.
 
 The public data sets are compared with what the standard library reads in them. If a folder `inputs` lies beside
-the data folder, its files are checked against its `expected.json`.
+the data folder, its files are checked against its `expected.json`; those that it leaves out are catalogues.
 """
 
 import csv
@@ -20,8 +20,8 @@ from benchmarks.server import scratch_shop
 from tests.service import Client, nextpick, running
 
 Record = dict[str, Any]
-# Given the shop and the refusal, if there was one, it says whether the result is right.
-Check = Callable[[Client, str | None], bool]
+# Given the shop and the import's `result` and `error`, it says whether they are right.
+Check = Callable[[Client, Record], bool]
 
 
 def run(options: Options) -> Iterator[Row]:
@@ -36,12 +36,12 @@ def run(options: Options) -> Iterator[Row]:
 def _imports(options: Options, way: str, path: Path, kind: str, check: Check) -> bool:
     with scratch_shop(options, auto_train=False) as settings:
         if way == "command":
-            done = nextpick(settings, "import", kind, path)
-            refusal = done.stderr if done.returncode else None
+            done = nextpick(settings, "import", kind, path, "--json")
+            job = {"error": done.stderr} if done.returncode else {"result": json.loads(done.stdout)}
         with running(settings, worker=way == "HTTP") as client:
             if way == "HTTP":
-                refusal = client.upload(kind, path.read_bytes())["error"]
-            return check(client, refusal)
+                job = client.upload(kind, path.read_bytes())
+            return check(client, job)
 
 
 def _stored(client: Client, kind: str) -> list[Record]:
@@ -49,7 +49,7 @@ def _stored(client: Client, kind: str) -> list[Record]:
     return [json.loads(line) for line in answer.content.splitlines()]
 
 
-def _holds(kind: str, fields: str, expected: Callable[[], list[Any]], client: Client, _: str | None) -> bool:
+def _holds(kind: str, fields: str, expected: Callable[[], list[Any]], client: Client, _: Record) -> bool:
     def row(record: Record) -> tuple[Any, ...]:
         if record.get("timestamp"):
             record["timestamp"] = datetime.fromisoformat(record["timestamp"]).timestamp()
@@ -98,9 +98,12 @@ def _public_files(options: Options) -> Iterator[tuple[Path, str, Check]]:
     yield case(data / "groceries/items.csv", "items", "item_id categories", grocery)
     for path in sorted(options.movielens.glob("ml-*.tsv")):
         yield case(path, "ratings", rated, rating, "\t")
+    # A line of these is a customer with many items: reading it as one record would lose most of them.
+    for name in ("gowalla/train.txt.gz", "gowalla/test.txt.gz", "beauty/sequences.txt.gz"):
+        yield data / name, "events", partial(_is_refused, "--column")
 
 
-def _holds_order_book(path: Path, client: Client, refusal: str | None) -> bool:
+def _holds_order_book(path: Path, client: Client, job: Record) -> bool:
     """Guests keep their baskets, negative quantities are returns, and guests' lines with no price are left out."""
     lines: list[Any] = []
     titles: defaultdict[str, Counter[str]] = defaultdict(Counter)
@@ -121,29 +124,41 @@ def _holds_order_book(path: Path, client: Client, refusal: str | None) -> bool:
         )
 
     fields, items = "user_id item_id type value price basket_id timestamp", _stored(client, "items")
-    has_lines = _holds("events", fields, lambda: lines, client, refusal)
+    has_lines = _holds("events", fields, lambda: lines, client, job)
     return has_lines and len(items) == len(titles) and all(map(has_facts, items))
 
 
 def _made_up_files(folder: Path) -> Iterator[tuple[Path, str, Check]]:
     if not (folder / "expected.json").exists():
         return
-    for name, expected in json.loads((folder / "expected.json").read_bytes()).items():
-        yield folder / name, expected["kind"], partial(_is_as_expected, expected)
-    for path in sorted(folder.glob("*-products.csv")):
-        yield path, "items", _holds_shirts
+    expectations = json.loads((folder / "expected.json").read_bytes())
+    for path in sorted(folder.iterdir()):
+        if expected := expectations.get(path.name):
+            yield path, expected["kind"], partial(_is_as_expected, path, expected)
+        elif path.name not in ("README.md", "expected.json"):
+            yield path, "items", _holds_shirts
 
 
-def _is_as_expected(expected: Record, client: Client, refusal: str | None) -> bool:
+def _is_refused(cause: str, client: Client, job: Record) -> bool:
+    stats = client.read("stats")
+    is_empty = not any(stats[name] for name in ("users", "items", "events", "ratings"))
+    return is_empty and cause in (job.get("error") or "")
+
+
+def _is_as_expected(path: Path, expected: Record, client: Client, job: Record) -> bool:
+    """Also, rows with no type are purchases, and each shop system's file has one cancelled order line."""
     if "refused" in expected:
-        stats = client.read("stats")
-        is_empty = not any(stats[name] for name in ("users", "items", "events", "ratings"))
-        return is_empty and expected["refused"] in (refusal or "")
+        return _is_refused(expected["refused"], client, job)
     rows = [(user, item, datetime.fromisoformat(time).timestamp()) for user, item, time in expected["rows"]]
-    return _holds(expected["kind"], "user_id item_id timestamp", lambda: rows, client, refusal)
+    if not _holds(expected["kind"], "user_id item_id timestamp", lambda: rows, client, job):
+        return False
+    result, types = job["result"], {event["type"] for event in _stored(client, "events")}
+    cancelled = int(path.name.startswith(("shopify", "woocommerce")))
+    is_typed_right = "type" in result["columns"] or types <= {"purchase"}
+    return is_typed_right and result["skipped"].get("cancelled orders", 0) == cancelled
 
 
-def _holds_shirts(client: Client, _: str | None) -> bool:
+def _holds_shirts(client: Client, _: Record) -> bool:
     items = {item["item_id"]: item for item in _stored(client, "items")}
     offers = {name: (i["attributes"]["price"], i["available"], i["group_id"]) for name, i in items.items()}
     shirts = {"SHIRT-M": (30, True, "linen-shirt"), "SHIRT-L": (30, False, "linen-shirt")}
