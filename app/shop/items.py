@@ -53,13 +53,6 @@ def search(shop: Shop, text: str, limit: int = 20) -> list[dict[str, Any]]:
     return [catalogue.described(item) for item in shop.storefront.search.find(catalogue, text, limit)]
 
 
-def field_names(shop: Shop) -> list[str]:
-    """The fields that some item has, as a filter names them."""
-    catalogue = shop.state.catalogue
-    catalogue.fields.index((), catalogue.documents)
-    return catalogue.fields.names()
-
-
 def _existing(catalogue: Catalogue, item_id: str) -> int:
     item = catalogue.numbers.get(item_id)
     if item is None or not catalogue.exists[item]:

@@ -61,13 +61,9 @@ class Fields:
             _update(self._counts, self._columns, item, before, after)
 
     def is_indexed(self, fields: Collection[str]) -> bool:
-        """Whether `names`, `has` and these fields' columns are ready. The names are canonical."""
+        """Whether `has` and these fields' columns are ready. The names are canonical."""
         counts = self._counts
         return counts is not None and all(field in self._columns or not counts[field] for field in fields)
-
-    def names(self) -> list[str]:
-        with self.changing:
-            return sorted(+(self._counts or Counter()))
 
     def has(self, field: str) -> bool:
         return self._counts is not None and self._counts[field] > 0

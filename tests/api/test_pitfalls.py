@@ -7,7 +7,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from app.serving import pipeline
+from app.serving.options import RecommendationRequest
 from app.settings import Settings
+from app.shop import lists, storefront
+from app.shop.shop import Shop
 from tests import shops
 from tests.service import KEY, Client, eventually, running
 from tests.shops import START, aisle_of
@@ -162,9 +166,9 @@ def test_events_out_of_order_give_the_same_lists(settings, tmp_path):
             for batch in batches:
                 client.write("events", batch)
             client.train("ease", half_life_days=20)
-            lists = [client.read(path, n=36, model="ease", **params) for path, params in LISTS[:2]]
+            pages = [client.read(path, n=36, model="ease", **params) for path, params in LISTS[:2]]
             answers.append(
-                {(n, i["item_id"]): i["score"] for n, each in enumerate(lists) for i in each["items"]}
+                {(n, i["item_id"]): i["score"] for n, each in enumerate(pages) for i in each["items"]}
             )
     assert answers[0] == pytest.approx(answers[1], rel=1e-3, abs=1e-5)
 
@@ -195,3 +199,67 @@ def test_no_request_fails_or_mixes_versions_while_a_model_is_swapped(client):
             stop.set()
         for reader in readers:
             reader.result()
+
+
+def test_text_that_does_not_help_does_not_lower_accuracy(client):
+    chance, count = random.Random(0), 200
+    # Each customer buys around one point of a ring of items. Their last purchase is held back.
+    bought = {
+        user: [(centre + step) % count for step in chance.sample(range(16), 7)]
+        for user, centre in enumerate(chance.choices(range(count), k=600))
+    }
+    events = [
+        {"user_id": user, "item_id": item, "type": "purchase", "timestamp": START + chance.randrange(10**7)}
+        for user, items in bought.items()
+        for item in items[:-1]
+    ]
+    client.write("events", events)
+
+    def hit_rate(model):
+        client.train(model)
+        return sum(str(bought[u][-1]) in client.listed(user_id=u, model=model) for u in range(200)) / 200
+
+    without_text = hit_rate("auto")
+    words = ["red", "blue", "green", "large", "small", "linen", "steel", "oak"]
+    client.write("items", [{"item_id": n, "title": " ".join(chance.sample(words, 3))} for n in range(count)])
+    assert hit_rate("content") < 0.2 < 0.6 < without_text < hit_rate("auto") + 0.05
+
+
+def test_more_customers_than_any_dense_matrix_could_hold_train_and_get_lists(client):
+    # Customers × customers would be 90 GB, and customers × items 12 GB.
+    lines = (f"{user},{user % 10_000 * 2 + side},purchase" for user in range(150_000) for side in (0, 1))
+    assert client.upload("events", "\n".join(["user_id,item_id,type", *lines]))["status"] == "succeeded"
+    client.train("user_knn")
+    client.train("item_knn")
+    client.buy("new", "14")
+    for model in ("user_knn", "item_knn"):
+        assert client.listed(user_id="new", model=model, n=1) == ["15"]
+    assert {
+        int(user["user_id"]) % 10_000 for user in client.read("similar-users", user_id="new")["users"]
+    } == {7}
+
+
+def test_slow_training_holds_up_no_import_and_can_be_stopped_for_the_next(client):
+    events = [{"user_id": n % 3000, "item_id": n * n % 2999, "type": "view"} for n in range(10_000)]
+    client.write("events", events)
+    params = {"factors": 128, "iterations": 1000, "tolerance": 0, "ensemble": 5}
+    slow = f"jobs/{client.write('models/implicit_als/train', {'params': params})['job_id']}"
+    eventually(lambda: client.read(slow)["status"] == "running")
+    waiting = client.write("models/popular/train", {})
+    assert client.upload("items", "item_id,title\nmug,Mug")["status"] == "succeeded"
+    assert client.write(f"{slow}/cancel")["status"] == "cancelled"
+    assert client.finished(waiting)["status"] == "succeeded"
+
+
+def test_impressions_that_cannot_be_stored_and_old_runs_stay_bounded(client, settings, monkeypatch):
+    for n in range(25):
+        variants = [{"name": "a"}, {"name": f"b{n}"}]
+        client.send_ok("PUT", "scenarios/home", {"variants": variants})
+    assert "runs 6 to 25" in client.get("/v1/scenario-reports/home?run=5").json()["detail"]
+    monkeypatch.setattr(storefront, "MOST_WAITING", 50)
+    # It is not serving, so nothing writes its impressions away.
+    with Shop(settings) as shop:
+        for user in range(80):
+            lists.answer(shop, pipeline.recommend, RecommendationRequest(user_id=user, scenario="home"))
+        shop.storefront.flush()
+    assert sum(each["customers"] for each in client.read("scenario-reports/home")["variants"]) == 50
