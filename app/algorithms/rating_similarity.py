@@ -44,7 +44,8 @@ def compare_ratings(
 
     The row is given as its columns, each with its rating and its weight.
     """
-    return _compare(columns, ratings, weights, *by_column, counts, *measure, *room)
+    offsets, others, values = by_column
+    return _compare(columns, ratings, weights, offsets, others, values, counts, *measure, *room)
 
 
 def unpacked(keys: Longs) -> tuple[Ints, Floats]:
@@ -96,9 +97,9 @@ def _compare(
             other, b = np.uint32(others[cell]), values[cell] - origin
             store(vectors, other, load(vectors, other) + (constant + b * (linear + b * square)))
     if meets_most:
-        for other in range(len(counts)):
-            met[count] = other
-            count += sums[other, OVERLAP] > 0
+        for row in range(len(counts)):
+            met[count] = row
+            count += sums[row, OVERLAP] > 0
 
     similarities = np.empty(count, np.float32)
     for place in range(count):

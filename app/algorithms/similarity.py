@@ -52,7 +52,8 @@ def interest_values(weights: Floats) -> Floats:
 def rarity(counts: Ints) -> Floats:
     """A weight for each column, by how few rows have it, and 1 on average over the cells."""
     weights = np.maximum(counts, 1) ** -RARITY_POWER
-    return (weights * (counts.sum() / max(weights @ counts, NEGLIGIBLE))).astype(np.float32)
+    scaled: Floats = (weights * (counts.sum() / max(weights @ counts, NEGLIGIBLE))).astype(np.float32)
+    return scaled
 
 
 def variances(offsets: Ints, values: Floats) -> Floats:
@@ -116,7 +117,9 @@ def compare_interests(
 
 
 @fast_kernel
-def shrunk(similarity: float, overlap: float, shrinkage: float, floor: float) -> float:
+def shrunk(
+    similarity: np.float32, overlap: np.float32, shrinkage: np.float32, floor: np.float32
+) -> np.float32:
     """similarity · overlap / (overlap + shrinkage), since two shared columns are weak evidence."""
     result = similarity * overlap / (overlap + shrinkage)
-    return result if overlap > 0 and result >= floor else np.float32(0)  # type: ignore[return-value]
+    return result if overlap > 0 and result >= floor else np.float32(0)
