@@ -10,6 +10,7 @@ import numpy as np
 from app.algorithms.context import ThreadMap
 from app.algorithms.table import algorithm_named, parse_params
 from app.errors import NextpickError, UnavailableError
+from app.jobs import memory
 from app.jobs.execution import KINDS
 from app.jobs.run import context_for
 from app.jobs.worker import Worker
@@ -47,6 +48,7 @@ def rehearse_jobs(replica: Replica, worker: Worker) -> None:
                 rehearse(algorithm_named(recipe.algorithm).fit(state.dataset(), params, context), state)
     for _, module, _ in KINDS.values():
         import_module(f"app.jobs.{module}")
+    memory.give_back()
     log.info("The worker is warm after %.1f s.", time.monotonic() - started)
 
 

@@ -12,7 +12,7 @@ from threadpoolctl import threadpool_limits
 
 from app.algorithms.context import ParallelMap, ThreadMap
 from app.errors import UnavailableError
-from app.jobs import leftovers, retention
+from app.jobs import leftovers, memory, retention
 from app.jobs.execution import KINDS, execute
 from app.jobs.queue import JOBS_TOPIC
 from app.jobs.run import Run, lease_end
@@ -107,6 +107,7 @@ class Worker:
         finally:
             del self._running[lane]
             self._next_look = 0
+            memory.give_back()
 
     def _release(self, run: Run) -> None:
         run.is_lost = True

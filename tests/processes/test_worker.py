@@ -1,7 +1,13 @@
+import platform
 import socket
 import subprocess
 import sys
 
+import numpy as np
+import psutil
+import pytest
+
+from app.jobs import training
 from tests import shops
 from tests.service import COMMAND, environment, eventually, running, working
 
@@ -52,3 +58,21 @@ def test_worker_that_is_told_to_stop_puts_its_job_back_at_once(settings):
         assert (worker.returncode, status()) == (0, "queued")
         with working(settings):
             assert client.finished(job)["status"] == "succeeded"
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="other allocators keep memory in other ways")
+def test_worker_gives_back_the_memory_of_a_finished_job(settings, monkeypatch):
+    def resident_mb():
+        return psutil.Process().memory_info().rss >> 20
+
+    def hungry(_run):
+        blocks = [np.ones(4000) for _ in range(10_000)]
+        # As a cache would, these keep the heap from shrinking from its end.
+        survivors.extend(blocks[::200])
+        return {"peak_mb": resident_mb()}
+
+    survivors = []
+    monkeypatch.setattr(training, "train", hungry)
+    with running(settings) as client:
+        peak_mb = shops.stock(client).train("popular")["peak_mb"]
+        eventually(lambda: resident_mb() < peak_mb - 200, 30)
