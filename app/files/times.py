@@ -20,6 +20,7 @@ CLOCK = (
     r"\s*(?P<zone>(?:GMT|UTC)?[+-]\d\d?(?::?\d\d)?|(?:Z|UTC|GMT|[CEWM]ES?[TZ]|[ECMP][SD]T|BST|JST)\b)?"
     r"(?:\s*(?:UTC|\(.*\)|\[.*\]))?(?P<after>.*)$"
 )
+DAY_AND_CLOCK = r"^[0-9./-]{6,10} [0-9]{1,2}:[0-9]{2}(?::[0-9]{2})?(?: [AP]M| [+-][0-9]{4})?$"
 # ISO 8601 with no dashes or colons.
 COMPACT = r"^((?:19|20)\d\d)(\d\d)(\d\d)T?(\d\d)(\d\d)(\d\d)(Z|[+-]\d{4})?$"
 # A Unix time that a spreadsheet has shown as a large number.
@@ -177,6 +178,8 @@ class TimeReader:
 def _split(texts: pl.Series) -> pl.DataFrame:
     """Parts the clock from the day. Days are few, so each can be read in Python."""
     text = col("text")
+    if texts.str.contains(DAY_AND_CLOCK).all():
+        return _split_at_spaces(texts)
     clock = text.str.replace(COMPACT, "$1-$2-$3 $4:$5:$6$7").str.extract_groups(CLOCK)
     is_number = text.str.contains(rf"^[0-9]+(?:[.,][0-9]+)?$|{GROUPED}") & ~text.str.contains(
         r"^(?:19|20)\d{6}(?:\d{6})?$"
@@ -190,6 +193,24 @@ def _split(texts: pl.Series) -> pl.DataFrame:
             col("hour", "minute", "second").fill_null("0"),
             day=pl.coalesce(col("before") + " " + col("after"), text),
         )
+    )
+
+
+def _split_at_spaces(texts: pl.Series) -> pl.DataFrame:
+    """The same columns for the spellings of spreadsheets and shops, without a pattern's slow groups."""
+    day, clock, suffix = texts.str.split_exact(" ", 2).struct.unnest()
+    hour, minute, second = clock.str.split_exact(":", 2).struct.unnest()
+    is_half = suffix.str.ends_with("M")
+    return pl.select(
+        text=texts,
+        day=day,
+        hour=hour,
+        minute=minute,
+        second=second.fill_null("0"),
+        fraction=pl.lit(None, pl.String),
+        half=when(is_half).then(suffix.str.head(1)),
+        zone=when(~is_half).then(suffix),
+        is_number=False,
     )
 
 

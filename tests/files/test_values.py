@@ -37,6 +37,12 @@ def test_spellings_of_one_moment_agree(spool, text):
     assert times(spool, text) == [at("2025-03-14T21:30")]
 
 
+def test_spellings_agree_when_one_column_mixes_them(spool):
+    simple = ("3/14/2025 9:30 PM", "2025-03-14 16:00:00 -0530", "3/14/2025 21:30:00")
+    for texts in (simple, (*simple, "March 14, 2025 21:30")):
+        assert times(spool, *texts) == [at("2025-03-14T21:30")] * len(texts)
+
+
 def test_midnight_noon_fractions_and_gaps(spool):
     texts = ("3/14/2025 12:05 AM", "3/14/2025 12:05 PM", "1741987800.000001", "20250314", "", "0000-00-00")
     expected = ("2025-03-14T00:05", "2025-03-14T12:05", "2025-03-14T21:30:00.000001", "2025-03-14T00:00")
