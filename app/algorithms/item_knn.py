@@ -166,12 +166,14 @@ class ItemKnn(Model):
         bases, places, cells = _nearest_rated(items, self.rated.neighbours, levels, by_item, k)
         neighbours, similarities = self.rated.neighbours.columns[cells], self.rated.neighbours.values[cells]
         weights = params.influence(similarities, params.combine)
-        doubt = DOUBT**params.amplification if params.combine == "baseline" else 0
+        doubt = DOUBT ** (params.amplification or 1) if params.combine == "baseline" else 0
         return Ballot(bases + bias, places, neighbours, similarities, weights, by_item[neighbours], doubt)
 
     @cached_property
     def _influences(self) -> Floats:
-        return self.params.influence((self.alike or self.rated.neighbours).values, self.params.combine)
+        # Many faint similarities to a long history would add up to the bestsellers.
+        power = 2 if self.params.similarity == "auto" else 1
+        return self.params.influence((self.alike or self.rated.neighbours).values, self.params.combine, power)
 
     @cached_property
     def _supported(self) -> Ints:

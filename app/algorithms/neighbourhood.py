@@ -44,8 +44,12 @@ class NeighbourParams(Params):
         False,
         description="Gives more weight to agreeing where ratings vary most, or on what few have chosen.",
     )
-    amplification: float = Field(
-        1, ge=0.1, le=8, description="Neighbours are weighted by their similarity to this power."
+    amplification: float | None = Field(
+        None,
+        ge=0.1,
+        le=8,
+        description="Neighbours are weighted by their similarity to this power. By default 1, or 2 for "
+        "interest in items with the similarity `auto`.",
     )
     rank_by: Literal["auto", "interest", "rating"] = Field(
         "auto",
@@ -77,10 +81,11 @@ class NeighbourParams(Params):
     def needed_support(self, raters: int) -> int:
         return self.min_support or max(3, round(math.sqrt(raters) / 2))
 
-    def influence(self, similarities: Floats, combine: str) -> Floats:
+    def influence(self, similarities: Floats, combine: str, usual_power: float = 1) -> Floats:
         if combine == "mean":
             return np.ones_like(similarities)
-        return similarities if self.amplification == 1 else similarities**self.amplification
+        power = self.amplification or usual_power
+        return similarities if power == 1 else similarities**power
 
 
 class Ballot(NamedTuple):

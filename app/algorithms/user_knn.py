@@ -1,7 +1,7 @@
 """User neighbours, found per request: similarities between customers go stale too quickly to store."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Self
 
 import numpy as np
@@ -63,7 +63,7 @@ class UserKnnParams(NeighbourParams):
 
 @dataclass(eq=False, kw_only=True)
 class UserKnn(Model):
-    """What the most similar customers chose or rated well, found in live data with no training.
+    """What the most similar customers chose or rated well, found in live data.
 
     An item's interest is the share of the k nearest customers who want it, weighted by similarity. Its rating
     is own mean + Σ similarity · (rating − their mean) / Σ similarity over the k nearest who rated it.
@@ -74,10 +74,13 @@ class UserKnn(Model):
     abilities = frozenset({"recommend", "predict", "similar_users"})
 
     params: UserKnnParams
+    # How many items each customer wanted at the fit. It only guides whose live history is worth reading.
+    breadths: Ints = field(default_factory=lambda: np.empty(0, np.int32))
 
     @classmethod
     def fit(cls, data: Dataset, params: UserKnnParams, context: Context) -> Self:
-        return cls(params=params)
+        breadths = np.diff(data.interactions.indptr)[: data.customer_count]
+        return cls(params=params, breadths=breadths.astype(np.int32))
 
     def scores(self, query: Query, live: Live) -> Floats:
         if self._ranks_by_rating(query):
@@ -116,7 +119,7 @@ class UserKnn(Model):
         # Whoever asks for more customers than a list needs is willing to wait for them.
         events = search.events * max(1, k / READ_FIRST)
         alike = alike_by_interest(
-            query, live, search._replace(candidates=max(search.candidates, k), events=events)
+            query, live, search._replace(candidates=max(search.candidates, k), events=events), self.breadths
         )
         places, similarities = positive_best(alike.similarities, k)
         return Ranking(alike.users[places], similarities)
@@ -135,7 +138,9 @@ class UserKnn(Model):
 
     def _interest_votes(self, query: Query, live: Live) -> tuple[Ints, Floats, Ints, Doubles]:
         """For each interest of each neighbour: who, how similar, the item and its share."""
-        users, interests, similarities = alike_by_interest(query, live, self._search(ratings=False))
+        users, interests, similarities = alike_by_interest(
+            query, live, self._search(ratings=False), self.breadths
+        )
         rows, nearest = positive_best(
             similarities, self.params.neighbour_count(ratings=False, most=len(users))
         )

@@ -21,6 +21,8 @@ from app.serving.registry import AUTO
 UNKNOWN_ITEM = -1
 # Their histories are in memory together.
 CUSTOMERS_AT_ONCE = 2000
+# With no fit to say whose history is worth reading, a search for similar customers reads more.
+UNGUIDED_EVENTS = 400_000
 
 
 class Pair(BaseModel):
@@ -105,7 +107,9 @@ def ratings_for(view: View, user_ids: Sequence[str], products: Sequence[Ints]) -
 def similar_users(view: View, request: SimilarUsersRequest) -> list[SimilarUser]:
     """Neighbours need no training, so `auto` and an untrained model answer with the default comparison."""
     model = None if view.served.name == AUTO else capable(view.served, "similar_users")
-    finder = model if isinstance(model, UserKnn) else UserKnn(params=UserKnnParams())
+    finder = (
+        model if isinstance(model, UserKnn) else UserKnn(params=UserKnnParams(max_events=UNGUIDED_EVENTS))
+    )
     users, scores = finder.similar_users(_query(view, request.user_id), view.state, request.n)
     ids = view.state.customers.ids
     return [

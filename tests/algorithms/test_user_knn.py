@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from app.algorithms.context import Context
 from app.algorithms.data import Dataset
 from app.algorithms.selection import NO_SCORE
 from app.algorithms.user_knn import UserKnn, UserKnnParams
@@ -116,3 +117,11 @@ def test_a_list_reads_a_bounded_number_of_events_and_still_follows_the_taste(sim
     listed = model.top(query_for(data, 0), data, np.arange(200) < 10, 5).items
     assert sorted(listed) == [0, 2, 4, 6, 8]
     assert 30_000 < sum(sizes) <= 40_000
+
+
+def test_wholesalers_who_share_everything_do_not_crowd_out_the_nearest_customer():
+    pairs = [(0, 0), (0, 1), (0, 2), (1, 0), (1, 1), (1, 3)]
+    pairs += [(user, item) for user in range(2, 12) for item in range(300)]
+    data = dataset_of(*zip(*pairs, strict=True))
+    model = UserKnn.fit(data, UserKnnParams(candidates=3, k=3), Context())
+    assert model.similar_users(query_for(data, 0), data, 1).items.tolist() == [1]
