@@ -38,6 +38,10 @@ _SIGNALS = {
     "approval": "How people rate it",
     "customers_like_this": "Similar customers like it",
     "cluster_average": "Customers of their group like it",
+    "global_mean": "The shop's average rating",
+    "item_bias": "How people rate it",
+    "user_mean": "Their average rating",
+    "user_bias": "How generously they rate",
 }
 
 
@@ -106,6 +110,8 @@ def _told(shop: Shop, item_id: str, reason: Part, done: set[tuple[str, str]]) ->
         text = f"They {deed}" if deed else "Goes with"
     elif kind == "user":
         text = "Chosen by the similar customer"
+    elif kind == "level":
+        text = f"They may rate it {label}"
     elif kind == "term":
         text = f"Matches “{label}”"
     else:

@@ -12,7 +12,7 @@ from app.shop.customers import Customer
 from app.shop.shop import Shop
 
 MOST_PERIODS = 130
-PERIOD_DAYS = (1, 7, 30, 365, 3650)
+PERIOD_DAYS = (1, 7, 30, 91, 365, 3650)
 # A customer with this many events shows well what a model does.
 TELLING_EVENTS = 12
 
