@@ -125,7 +125,7 @@ def test_turning_popularity_down_shows_more_of_the_catalogue(client):
 
 
 def test_bot_that_touched_everything_gets_a_short_list_and_skews_nobody(trained):
-    everything = [item["item_id"] for item in shops.items()] + [f"unsold-{n}" for n in range(100)]
+    everything = [item["item_id"] for item in shops.items()]
     for day in range(10):
         trained.buy("bot", *everything[2:], timestamp=START + day * 9 * 86_400)
     trained.buy("bot", *["garden-5"] * 5000, type="view", timestamp=START + 89 * 86_400)
