@@ -16,7 +16,7 @@ from benchmarks.server import generated_shop, load, scratch_shop
 from tests.service import Client, Process
 
 SECONDS, ROUNDS = 600, 20
-EVENTS, CUSTOMERS, ITEMS = 1_000_000, 40_000, 5000
+SIZES = {"events": 1_000_000, "customers": 40_000, "items": 5000}
 REQUESTS = 50_000
 CHORE_SECONDS = 10
 MOST_GROWTH = 0.1
@@ -30,20 +30,25 @@ class Memory(NamedTuple):
     worker: float
 
 
+def shop_sizes(options: Options) -> dict[str, int]:
+    return {name: max(options.scaled(size), 100) for name, size in SIZES.items()}
+
+
 def run(options: Options) -> Iterator[Row]:
-    sizes = {"events": options.scaled(EVENTS), "customers": options.scaled(CUSTOMERS), "items": ITEMS}
+    sizes = shop_sizes(options)
     seconds = max(options.scaled(SECONDS) // ROUNDS, 1)
     with (
-        scratch_shop(options, generated_shop(options, **sizes), training_share=0.5) as settings,
+        scratch_shop(options, generated_shop(options, **sizes), training_share=1) as settings,
         Process(settings) as server,
         ThreadPoolExecutor(2) as pool,
     ):
         server.client.send_ok("PUT", "scenarios/home", {"options": {"n": 8}})
-        requests, ended = _mixed(sizes["customers"]), threading.Event()
+        requests, ended = _mixed(sizes["customers"], sizes["items"]), threading.Event()
         # What a first import and a first training load is no leak.
         server.client.upload("events", "user_id,item_id\nearly-bird,SKU-00001\n")
         first_version = server.client.train()["version"]
-        sampling, chores = pool.submit(_sample, server, ended), pool.submit(_do_chores, server.port, ended)
+        sampling = pool.submit(_sample, server, ended)
+        chores = pool.submit(_do_chores, server.port, sizes["items"], ended)
         try:
             loads = [load(server, requests, seconds) for _ in range(ROUNDS)]
         finally:
@@ -78,7 +83,7 @@ def run(options: Options) -> Iterator[Row]:
 
 
 def _memory_row(process: str, series: Sequence[float]) -> Row:
-    """The first quarter is for filling caches, so the last is judged against the second."""
+    """The first quarter fills caches, so the last is judged against the second. Each must span a training."""
     peaks = [max(series[len(series) * part // 4 : len(series) * (part + 1) // 4]) for part in range(4)]
     growth = peaks[3] / peaks[1] - 1
     return Row(
@@ -91,11 +96,15 @@ def _memory_row(process: str, series: Sequence[float]) -> Row:
     )
 
 
-def _mixed(customers: int) -> list[str]:
+def _mixed(customers: int, items: int) -> list[str]:
     chance = random.Random(0)
 
     def request(kind: str) -> str:
-        user, item, other = f"customer-{chance.randint(1, customers)}", _item(chance), _item(chance)
+        user, item, other = (
+            f"customer-{chance.randint(1, customers)}",
+            _item(chance, items),
+            _item(chance, items),
+        )
         pair, action = {"user_id": user, "item_id": item}, chance.choice(["view"] * 8 + ["cart", "purchase"])
         cheap = {"user_id": user, "filter": {"field": "price", "lt": chance.randint(5, 100)}}
         return {
@@ -113,16 +122,18 @@ def _mixed(customers: int) -> list[str]:
     return [request(kind) for kind in chance.choices(list(MIX), list(MIX.values()), k=REQUESTS)]
 
 
-def _do_chores(port: int, ended: threading.Event) -> Counter[bool]:
+def _do_chores(port: int, items: int, ended: threading.Event) -> Counter[bool]:
     """What an operator and a shop's back office do. Counts the requests by whether they succeeded."""
     chance, succeeded = random.Random(1), Counter[bool]()
     with Client(port) as client:
         while not ended.wait(CHORE_SECONDS):
             buyer, leaver = f"buyer-{succeeded.total()}", f"leaver-{succeeded.total()}"
-            orders = "".join(f"{buyer},{_item(chance)},{int(time.time())}\n" for _ in range(20))
+            orders = "".join(f"{buyer},{_item(chance, items)},{int(time.time())}\n" for _ in range(20))
             answers = [
                 client.post("/v1/imports?kind=events", content=f"user_id,item_id,timestamp\n{orders}"),
-                client.post("/v1/events", json={"user_id": leaver, "item_id": _item(chance), "type": "view"}),
+                client.post(
+                    "/v1/events", json={"user_id": leaver, "item_id": _item(chance, items), "type": "view"}
+                ),
                 client.delete(f"/v1/users/{leaver}"),
                 client.get("/v1/stats"),
                 client.get("/metrics"),
@@ -140,5 +151,5 @@ def _sample(server: Process, ended: threading.Event) -> list[Memory]:
     return samples
 
 
-def _item(chance: random.Random) -> str:
-    return f"SKU-{chance.randint(1, ITEMS):05}"
+def _item(chance: random.Random, items: int) -> str:
+    return f"SKU-{chance.randint(1, items):05}"

@@ -7,12 +7,12 @@ from concurrent.futures import ThreadPoolExecutor
 
 from benchmarks.report import Options, Row, best_seconds
 from benchmarks.server import command, generated_shop, scratch_shop
-from benchmarks.suites.soak import CUSTOMERS, EVENTS, ITEMS
+from benchmarks.suites.soak import shop_sizes
 from tests.service import Client, Process
 
 
 def run(options: Options) -> Iterator[Row]:
-    sizes = {"events": options.scaled(EVENTS), "customers": options.scaled(CUSTOMERS), "items": ITEMS}
+    sizes = shop_sizes(options)
     size = f"{sizes['events']:,} events"
     with (
         scratch_shop(options, generated_shop(options, **sizes), auto_train=False) as settings,
