@@ -59,7 +59,7 @@ _LIST_OPTIONS: dict[str, Any] = {
 _ListsQuery: Any = create_model("ListsQuery", __base__=Strict, **_LIST_OPTIONS)
 
 
-class ExportQuery(_ListsQuery):  # type: ignore[misc]
+class ExportQuery(_ListsQuery):
     kind: ExportKind
     format: ExportFormat = "csv"
 

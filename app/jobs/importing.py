@@ -1,9 +1,11 @@
 """The job that imports a file: check all of it into a spool, then commit short, resumable chunks."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from dataclasses import asdict
+from dataclasses import asdict, fields, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -13,14 +15,18 @@ from app.files.formats import file_stamp
 from app.files.options import ImportOptions
 from app.files.spool import Spool, spool_file
 from app.jobs.leftovers import UPLOAD_FILE, spool_folder
+from app.jobs.pace import Pace
 from app.jobs.run import Result, Run
-from app.records import EventBatch, Item
+from app.records import EVENT, EventBatch, Item
 from app.state.editing import set_config, upsert_items
 from app.state.erasures import barred_from
 from app.state.recording import record
 from app.state.replica import Draft
+from app.state.rows import fingerprints
 
-# Each keeps a commit, and so a live write's wait, to some tens of milliseconds.
+Chunk = EventBatch | list[Item]
+
+# The most rows in a commit. On an idle machine, each takes some tens of milliseconds.
 SQLITE_CHUNK, POSTGRESQL_CHUNK, ITEM_CHUNK = 16_384, 4096, 1024
 READING_SHARE = 0.3
 # An event type that a file brings along weighs this much until the shop says otherwise.
@@ -37,11 +43,15 @@ def import_file(run: Run) -> Result:
     spool = _spool(run, options)
     size = ITEM_CHUNK if kind == "items" else SQLITE_CHUNK if replica.database.is_sqlite else POSTGRESQL_CHUNK
     done = run.job.result or {"accepted": 0, "duplicates": 0}
+    if kind == "events":
+        # Loads the kernel now, and not inside a commit that live writes wait for.
+        fingerprints(np.zeros(0, EVENT), {}, None)
     if not run.job.result and kind != "items":
         _register_types(run, spool)
         _rehearse(run, spool, size)
-    for chunk in one_ahead(spool.batches(done["accepted"] + done["duplicates"], size)):
-        with replica.write() as draft:
+    pace = Pace(replica, size)
+    for chunk in _paced(one_ahead(spool.batches(done["accepted"] + done["duplicates"], size)), pace):
+        with pace.commit(len(chunk)) as draft:
             accepted = _store(run, draft, chunk)
             done = {
                 "accepted": done["accepted"] + accepted,
@@ -59,7 +69,26 @@ def import_file(run: Run) -> Result:
     return asdict(spool.summary) | done
 
 
-def _store(run: Run, draft: Draft, chunk: EventBatch | list[Item]) -> int:
+def _paced(chunks: Iterable[Chunk], pace: Pace) -> Iterator[Chunk]:
+    for chunk in chunks:
+        start = 0
+        while start < len(chunk):
+            # Equal parts, so that no commit is spent on a remainder.
+            left = len(chunk) - start
+            count = left // math.ceil(left / pace.rows)
+            yield chunk if count == len(chunk) else _part(chunk, slice(start, start + count))
+            start += count
+
+
+def _part(chunk: Chunk, rows: slice) -> Chunk:
+    if isinstance(chunk, list):
+        return chunk[rows]
+    columns = {part.name: getattr(chunk, part.name) for part in fields(chunk)}
+    cut: Any = {name: column[rows] for name, column in columns.items() if isinstance(column, list)}
+    return replace(chunk, **cut)
+
+
+def _store(run: Run, draft: Draft, chunk: Chunk) -> int:
     """How many rows were new. A customer who was erased during the import stays erased."""
     if not isinstance(chunk, EventBatch):
         return upsert_items(draft, chunk).accepted
@@ -107,7 +136,7 @@ def _rehearse(run: Run, spool: Spool, size: int) -> None:
         can_fail = state.config.rating_scale is not None
     else:
         can_fail = "event_id" in spool.summary.columns and state.tally.total > 0
-    for chunk in spool.batches(0, size) if can_fail else ():
+    for chunk in spool.batches(0, size // 4) if can_fail else ():
         with suppress(_RehearsalError), run.replica.write() as draft:
             _store(run, draft, chunk)
             raise _RehearsalError
