@@ -1,6 +1,6 @@
 """Builds the application from settings."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from importlib.metadata import version
 
@@ -51,12 +51,13 @@ ROUTERS = [
 ]
 
 
-def create_app(settings: Settings | None = None) -> ASGIApp:
+def create_app(settings: Settings | None = None, *, when_ready: Callable[[], None] = lambda: None) -> ASGIApp:
     settings = settings or Settings()
 
     @asynccontextmanager
     async def lifespan(_app: FastAPI) -> AsyncIterator[dict[str, Shop]]:
         with Shop(settings) as shop, shop.serving():
+            when_ready()
             yield {"shop": shop}
 
     api = Api(
@@ -65,11 +66,11 @@ def create_app(settings: Settings | None = None) -> ASGIApp:
         version=version("nextpick"),
         servers=[{"url": "/"}],
         lifespan=lifespan,
-        docs_url=None,
-        redoc_url=None,
+        openapi_url=None,
         generate_unique_id_function=lambda route: route.name,
     )
     answer_with_problems(api)
+    api.add_route("/openapi.json", api.send_document, include_in_schema=False)
     for router in ROUTERS:
         api.include_router(router)
     api.router.routes += site.routes

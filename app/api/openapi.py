@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from fastapi import FastAPI
+import orjson
+from fastapi import FastAPI, Request, Response
 from pydantic import TypeAdapter
 
 from app.api.problems import Problem
@@ -17,6 +18,10 @@ _SIGNATURE = {
 
 
 class Api(FastAPI):
+    def send_document(self, _request: Request) -> Response:
+        """Runs in a thread, unlike FastAPI's own route: the first call takes a fifth of a second."""
+        return Response(orjson.dumps(self.openapi()), media_type="application/json")
+
     def openapi(self) -> dict[str, Any]:
         if self.openapi_schema:
             return self.openapi_schema

@@ -1,5 +1,6 @@
 """serve, worker and demo"""
 
+import gc
 import os
 import signal
 import sys
@@ -25,6 +26,8 @@ WORKER_NICENESS = 10
 SHUTDOWN_SECONDS = 10
 # A serving process that is silent for this long is replaced. Loading a large shop takes some of it.
 UNRESPONSIVE_SECONDS = 60
+# How long slow work in a thread may keep the event loop waiting at a time. Python's default is 5 ms.
+THREAD_TURN_SECONDS = 0.001
 
 
 @commands.command()
@@ -80,7 +83,9 @@ def application() -> "ASGIApp":
             os.kill(os.getpid(), signal.SIGTERM)
 
         threading.Thread(target=end_with_parent, name="parent", daemon=True).start()
-    return create_app()
+    sys.setswitchinterval(THREAD_TURN_SECONDS)
+    # A full collection would otherwise walk all that was loaded, and stop requests for 80 ms.
+    return create_app(when_ready=gc.freeze)
 
 
 @commands.command()
