@@ -265,3 +265,10 @@ def test_deep_nesting_is_refused(spool, content):
 def test_a_file_of_next_to_nothing_is_refused_even_when_bad_rows_are_skipped(spool, content, message):
     with pytest.raises((InvalidInputError, TooLargeError), match=message):
         spool(content, skip_bad_rows=True)
+
+
+@pytest.mark.parametrize("shift", range(9))
+def test_a_character_cut_by_the_sample_is_still_utf_8(spool, monkeypatch, shift):
+    monkeypatch.setattr("app.files.text.BLOCK", 16)
+    title = "x" * shift + "赤い😀シャツ"
+    assert items(spool(f"sku,title\n1,{title}\n", "items"))[0]["title"] == title
