@@ -1,6 +1,5 @@
 """The commands that ask a model."""
 
-
 import pytest
 
 from tests.api.test_methods import TEXTBOOK, rate
