@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run demo test lint format docs benchmark pins
+.PHONY: run demo test image-check lint format docs benchmark pins
 
 run: .venv/kernels
 	$(BIN)/nextpick serve $(ARGS)
@@ -12,11 +12,16 @@ demo: .venv/kernels
 test: .venv/kernels
 	$(BIN)/pytest --numprocesses auto --dist loadfile -rs $(ARGS)
 
+# Runs the Dockerfile's own commands without a container engine. Needs micromamba.
+image-check: .venv/installed .venv/compose
+	PATH="$(CURDIR)/.venv/compose/bin:$$PATH" $(BIN)/pytest -rs tests/processes/check_image.py $(ARGS)
+
 lint: .venv/installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	$(BIN)/hadolint Dockerfile
 
 format: .venv/installed
 	$(BIN)/ruff check --fix-only .
@@ -34,6 +39,9 @@ benchmark: .venv/kernels
 pins:
 	uv pip compile --quiet --upgrade --universal --python-version 3.11 --all-extras \
 		--no-header --no-annotate --output-file constraints.txt pyproject.toml
+
+.venv/compose: | .venv/installed
+	micromamba create --yes --quiet --prefix "$(CURDIR)/$@" --channel conda-forge docker-compose
 
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
