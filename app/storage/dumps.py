@@ -49,9 +49,9 @@ def load(connection: Connection, name: str, chunks: Iterable[Chunk]) -> int:
             columns[key] = cells
         count += insert_new(connection, table, columns)
     if connection.dialect.name == "postgresql":
-        for key in (column for column in table.primary_key if isinstance(column.type, Integer)):
-            sequence = func.pg_get_serial_sequence(name, key.name)
-            connection.execute(select(func.setval(sequence, func.greatest(func.max(key), 1))))
+        for serial in (column for column in table.primary_key if isinstance(column.type, Integer)):
+            sequence = func.pg_get_serial_sequence(name, serial.name)
+            connection.execute(select(func.setval(sequence, func.greatest(func.max(serial), 1))))
     return count
 
 
