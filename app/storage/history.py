@@ -1,6 +1,7 @@
 """Queries on the events and ratings tables."""
 
 from collections.abc import Iterator, Sequence
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,8 @@ from app.storage.tables import events, ratings
 __all__ = ["Row", "Table", "events", "ratings"]
 
 StoredRow = Row[*tuple[Any, ...]]
+# With many more row objects alive, the garbage collector takes most of an export's time.
+ROWS_AT_A_TIME = 250
 
 
 def insert(connection: Connection, table: Table, columns: Columns) -> list[bool] | None:
@@ -69,8 +72,15 @@ def position(table: Table, row: StoredRow) -> tuple[int, int]:
 
 def stream(connection: Connection, table: Table, *, in_order: bool, size: int = 20_000) -> Iterator[Columns]:
     query = select(table).order_by(table.c.time, table.c.arrival) if in_order else select(table)
-    for rows in connection.execute(query, execution_options={"yield_per": size}).partitions():
-        yield as_columns(table, rows)
+    parts = connection.execute(query, execution_options={"yield_per": ROWS_AT_A_TIME}).partitions()
+    while True:
+        columns: dict[str, list[Any]] = {column.name: [] for column in table.c}
+        for rows in islice(parts, -(-size // ROWS_AT_A_TIME)):
+            for name, cells in as_columns(table, rows).items():
+                columns[name] += cells
+        if not columns["time"]:
+            return
+        yield columns
 
 
 def as_columns(table: Table, rows: Sequence[StoredRow]) -> dict[str, Sequence[Any]]:
