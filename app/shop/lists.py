@@ -15,7 +15,8 @@ from app.serving.effort import TooSlowError
 from app.serving.matching import check_fields
 from app.serving.options import ListOptions, RecommendationRequest, Shaping
 from app.serving.pipeline import ListedItem, Listing
-from app.serving.scenarios import Arm
+from app.serving.registry import AUTO
+from app.serving.scenarios import Arm, FullRequest
 from app.serving.view import View
 from app.shop.paging import check_length
 from app.shop.shop import Shop
@@ -87,15 +88,21 @@ def for_everyone(shop: Shop, options: RecommendationRequest) -> RecommendationRe
                 "For a test, ask for each customer's list, which gives its recommendation_id.",
                 field="scenario",
             )
-        options = arm.refined(options)
+        options = _refined(shop, arm, options)
     pipeline.recommend(view_of(shop, options.model), options)
     return options
+
+
+def _refined(shop: Shop, arm: Arm, request: ListOptions) -> FullRequest:
+    """Deleting a model must not empty the widgets whose scenarios name it. Stats warn of those."""
+    options = arm.refined(request)
+    return options if options.model in shop.registry.serving else options.model_copy(update={"model": AUTO})
 
 
 def _by_arm(
     shop: Shop, view: View, arm: Arm, question: Question[Any], request: ListOptions, counted: bool
 ) -> ItemList:
-    options = arm.refined(request)
+    options = _refined(shop, arm, request)
     if options.model != view.served.name:
         view = view._replace(served=shop.registry.named(options.model))
     return _answered(shop, view, (arm.question or question)(view, options), counted)

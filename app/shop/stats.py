@@ -8,7 +8,7 @@ from typing_extensions import TypedDict
 from app.records import Kind
 from app.shop.shop import Shop
 from app.shop.suspects import Suspect, suspects
-from app.state.catalogue import IGNORED
+from app.state.catalogue import IGNORED, Catalogue
 from app.state.live import LiveState
 
 # A gap in the data is worth a word from this share up.
@@ -45,8 +45,8 @@ def stats(shop: Shop) -> Stats:
     }
     guests, undated = state.tally.unnamed.tolist()
     items = int(np.count_nonzero(catalogue.exists))
-    warnings, likely = [*shop.registry.faults.values(), *_warnings(state, by_type, items)], suspects(state)
-    if likely:
+    warnings = [*shop.registry.faults.values(), *_missing_models(shop), *_warnings(state, by_type, items)]
+    if likely := suspects(state):
         names = ", ".join(suspect["item_id"] for suspect in likely[:5]) + (" and more" if likely[5:] else "")
         warnings.append(
             f'Some items may not be products: {names}. Set "ignored": true on those that are not.'
@@ -59,11 +59,17 @@ def stats(shop: Shop) -> Stats:
         "events_by_type": by_type,
         "guest_events": guests,
         "undated_events": undated,
-        "unavailable_items": items - int(np.count_nonzero(catalogue.listable)),
+        "unavailable_items": _unavailable(state.catalogue),
         "unused": list(_unused(state, by_type)),
         "suspects": likely,
         "warnings": warnings,
     }
+
+
+def _unavailable(catalogue: Catalogue) -> int:
+    """Ignored items are in no list either, but they are not out of stock."""
+    unlisted = np.flatnonzero(~catalogue.listable)
+    return int(np.count_nonzero(catalogue.exists[unlisted] & (catalogue.products[unlisted] != IGNORED)))
 
 
 def _unused(state: LiveState, by_type: dict[str, int]) -> Iterator[Unused]:
@@ -76,6 +82,15 @@ def _unused(state: LiveState, by_type: dict[str, int]) -> Iterator[Unused]:
     ignored = np.flatnonzero(state.catalogue.products == IGNORED).astype(np.int32)
     if count := len(state.index.of_items(ignored)):
         yield {"events": count, "reason": "They concern items that are marked as ignored."}
+
+
+def _missing_models(shop: Shop) -> Iterator[str]:
+    for name, placement in shop.storefront.placements().items():
+        for model in sorted({arm.options.model for arm in placement.arms} - shop.registry.serving.keys()):
+            yield (
+                f"The scenario {name} names the model {model}, which is gone, so auto ranks in its place. "
+                "Train that model, or edit the scenario."
+            )
 
 
 def _warnings(state: LiveState, by_type: dict[str, int], items: int) -> Iterator[str]:

@@ -178,3 +178,17 @@ def test_customers_export_has_all_that_is_stored_and_erasure_leaves_none_of_it(e
     for user in ("ann", "visitor", "passer-by"):
         assert client.get(f"/v1/user-exports?user_id={user}").status_code == 404
     assert client.read("scenario-reports/home")["variants"][0]["impressions"] == 1
+
+
+def test_widget_outlives_the_model_that_its_scenario_names(shop):
+    shop.train("trial", "popular")
+    store(shop, options={"model": "trial", "n": 2})
+    assert (show(shop)["model"], shop.read("stats")["warnings"]) == ("trial", [])
+    shop.send_ok("DELETE", "models/trial")
+    answer = show(shop, "c0")
+    assert (answer["model"], len(answer["items"])) == ("auto", 2)
+    mail = shop.get("/v1/exports", params={"kind": "recommendations", "format": "jsonl", "scenario": "home"})
+    assert len(mail.text.splitlines()) == 2 * 90
+    (warning,) = shop.read("stats")["warnings"]
+    assert "home names the model trial" in warning
+    assert shop.get("/v1/popular?scenario=home&model=trial").status_code == 404
