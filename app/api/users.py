@@ -1,10 +1,13 @@
 """/v1/users, /v1/user-exports and /v1/user-merges"""
 
+from typing import Annotated
+
+from fastapi import Body
 from pydantic import BaseModel, ConfigDict
 from typing_extensions import TypedDict
 
 from app.api import routing
-from app.api.routing import CurrentShop, InQuery, needs
+from app.api.routing import CurrentShop, InQuery, needs, one_or_many
 from app.api.schemas import Accepted, Deleted
 from app.records import Id
 from app.shop import customers
@@ -59,10 +62,8 @@ def export_user(shop: CurrentShop, user_id: Id) -> CustomerData:
 
 
 @router.post("/user-merges", openapi_extra=needs("write"))
-def merge_users(shop: CurrentShop, merges: Merge | list[Merge]) -> Accepted:
+def merge_users(shop: CurrentShop, merges: Annotated[list[Merge], one_or_many(Merge), Body()]) -> Accepted:
     """A visitor signs in: the source's history, and its later events, become the target's."""
-    pairs = [
-        (merge.source_id, merge.target_id) for merge in (merges if isinstance(merges, list) else [merges])
-    ]
+    pairs = [(merge.source_id, merge.target_id) for merge in merges]
     accepted, duplicates = customers.merge(shop, pairs)
     return {"accepted": accepted, "duplicates": duplicates}

@@ -1,12 +1,13 @@
 """Customers: looking them up, merging a visitor into one, and exporting or erasing one."""
 
 from collections.abc import Sequence
+from itertools import chain
 from typing import Any
 
 import numpy as np
 from typing_extensions import TypedDict
 
-from app.errors import ConflictError, InvalidInputError, NotFoundError, TooLargeError
+from app.errors import ConflictError, InvalidInputError, NotFoundError
 from app.records import UNKNOWN_TIME, Kind, format_time
 from app.shop import feedback, paging
 from app.shop.shop import Shop
@@ -14,8 +15,6 @@ from app.state import editing, erasures
 from app.state.live import LiveState
 from app.state.recording import Receipt, number
 from app.storage import impressions
-
-MOST_MERGES = 1000
 
 
 class Customer(TypedDict):
@@ -85,13 +84,16 @@ def erase(shop: Shop, user_id: str) -> None:
 
 def merge(shop: Shop, pairs: Sequence[tuple[str, str]]) -> Receipt:
     """Takes (source, target) ids. A merge that was done before is a duplicate."""
-    if len(pairs) > MOST_MERGES:
-        raise TooLargeError(f"A request may have {MOST_MERGES:,} merges. Split it.")
+    # Numbering an unknown id makes a customer of it, which a merge into itself must not.
+    rows = {row: pair for row, pair in enumerate(pairs) if pair[0] != pair[1]}
     with shop.replica.write() as draft:
         customers = draft.state.customers
         sources: dict[int, int] = {}
-        for row, (source_id, target_id) in enumerate(pairs):
-            source, target = number([source_id, target_id], customers, draft.change.new_users)
+        targets: set[int] = set()
+        numbers = number(list(chain.from_iterable(rows.values())), customers, draft.change.new_users)
+        for (row, (source_id, _)), source, target in zip(
+            rows.items(), numbers[::2], numbers[1::2], strict=True
+        ):
             if target in (source, sources.get(source)):
                 continue
             # Following an alias would join two customers who merely shared a browser.
@@ -101,9 +103,10 @@ def merge(shop: Shop, pairs: Sequence[tuple[str, str]]) -> Receipt:
                     row=row,
                     field="source_id",
                 )
-            if target in sources or source in sources.values():
+            if target in sources or source in targets:
                 raise InvalidInputError("Send merges that build on each other in separate requests.", row=row)
             sources[source] = target
+            targets.add(target)
         editing.merge(draft, sources)
     return Receipt(len(sources), len(pairs) - len(sources))
 

@@ -86,3 +86,41 @@ def test_merged_visitor_brings_history_and_later_events_follow(either_client):
     assert [rating["rating"] for rating in either_client.read("ratings")["ratings"]] == [5]
     assert (either_client.read("stats")["users"], either_client.read("stats")["ratings"]) == (1, 1)
     assert either_client.post("/v1/user-merges", json=merge | {"target_id": "bob"}).status_code == 409
+
+
+def test_faulty_merge_names_its_row_and_field_and_merges_nothing(client):
+    sound = {"source_id": "visitor", "target_id": "ann"}
+    problem = client.post("/v1/user-merges", json=[sound, {"source_id": "other"}]).json()
+    assert (problem["status"], problem["row"], problem["field"]) == (422, 1, "target_id")
+    assert client.read("users")["users"] == []
+
+
+def test_merging_an_id_into_itself_makes_no_customer(client):
+    merge = {"source_id": "ann", "target_id": "ann"}
+    assert client.write("user-merges", merge) == {"accepted": 0, "duplicates": 1}
+    assert client.read("users")["users"] == []
+
+
+def test_only_what_is_out_of_stock_counts_as_unavailable(client):
+    sold_out = [{"item_id": item_id, "available": False} for item_id in ("mug", "pan")]
+    client.write("items", [*sold_out, {"item_id": "postage", "ignored": True}, {"item_id": "pot"}])
+    client.send_ok("DELETE", "items/pan")
+    assert client.read("stats")["unavailable_items"] == 1
+
+
+def test_request_takes_as_many_merges_as_rows(either_client):
+    merges = [{"source_id": f"visitor-{n}", "target_id": f"customer-{n % 7}"} for n in range(10_000)]
+    either_client.buy("visitor-9999", "mug")
+    assert either_client.post("/v1/user-merges", json=[*merges, merges[0]]).status_code == 413
+    assert either_client.write("user-merges", merges) == {"accepted": 10_000, "duplicates": 0}
+    assert (either_client.read("stats")["users"], either_client.read("users/customer-3")["events"]) == (7, 1)
+
+
+def test_merges_that_build_on_each_other_need_separate_requests(client):
+    client.buy("phone", "mug")
+    chain = [{"source_id": "phone", "target_id": "ann"}, {"source_id": "ann", "target_id": "anne"}]
+    for merges in (chain, chain[::-1]):
+        assert client.post("/v1/user-merges", json=merges).json()["row"] == 1
+    for merge in chain:
+        client.write("user-merges", merge)
+    assert [(user["user_id"], user["events"]) for user in client.read("users")["users"]] == [("anne", 1)]
