@@ -18,7 +18,7 @@ from pydantic import (
 from pydantic_core import CoreSchema, core_schema
 
 from app.records import Line, Number, WholeNumber
-from app.state.fields import LONG_FIELDS
+from app.state.fields import ALWAYS_THERE, LONG_FIELDS
 
 MOST_CONDITIONS = 100
 MOST_VALUES = 10_000
@@ -89,7 +89,7 @@ class Condition(Strict):
             )
         if self.field in LONG_FIELDS and given != {"field", "exists"}:
             raise ValueError(f"{self.field} can be tested only with exists")
-        if self.field in {"item_id", "available"} and not given.isdisjoint(ORDERINGS):
+        if self.field in ALWAYS_THERE and not given.isdisjoint(ORDERINGS):
             raise ValueError(f"{self.field} has no order. Use eq, ne or in")
         return self
 

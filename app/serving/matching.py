@@ -2,6 +2,7 @@
 
 import operator
 from collections.abc import Collection, Sequence
+from difflib import get_close_matches
 from functools import reduce
 from typing import Any
 
@@ -15,10 +16,9 @@ from app.serving.options import Shaping
 from app.serving.view import View
 from app.state.catalogue import Catalogue
 from app.state.columns import Column, Scalar, kind_of, scalars
-from app.state.fields import BUILT_IN, Fields, canonical, value_of
+from app.state.fields import ALWAYS_THERE, BUILT_IN, Fields, canonical, value_of
 
 _COMPARISONS = {"lt": operator.lt, "lte": operator.le, "gt": operator.gt, "gte": operator.ge}
-_ALWAYS_THERE = ("item_id", "available")
 # Rough microseconds: to test an item, and to look up a value.
 TEST_EFFORT, VALUE_EFFORT = 0.0005, 5
 
@@ -53,14 +53,18 @@ def check_fields(view: View, options: Shaping) -> None:
         return
     fields = indexed(view, [canonical(name) for _, name in named])
     for option, name in named + shown:
-        if not (name in _ALWAYS_THERE or fields.has(canonical(name))) and view.state.catalogue.exists.any():
-            raise InvalidInputError(
-                f"No item has the field {name[:80]!r}. Check its spelling, or set it with POST /v1/items.",
-                field=option,
-            )
+        if not (name in ALWAYS_THERE or fields.has(canonical(name))) and view.state.catalogue.exists.any():
+            raise InvalidInputError(f"No item has the field {name[:80]!r}. {_cure(name)}", field=option)
     for option, condition in read:
         for leaf in condition.leaves():
             _check_kinds(fields.column(canonical(str(leaf.field))), leaf, option)
+
+
+def _cure(name: str) -> str:
+    # No attribute is suggested, since a public key may not know of it.
+    if name not in BUILT_IN and (meant := get_close_matches(name, BUILT_IN, 1, 0.75)):
+        return f"Did you mean {meant[0]!r}?"
+    return "Check its spelling, or set it with POST /v1/items."
 
 
 def _check_kinds(column: Column, leaf: Condition, option: str) -> None:
@@ -118,7 +122,7 @@ class Matcher:
     def _tested(self, field: str, name: str, operand: Any) -> Mask:
         if name == "exists":
             self._spend(self._count * TEST_EFFORT)
-            is_everywhere = field in _ALWAYS_THERE
+            is_everywhere = field in ALWAYS_THERE
             present = (
                 np.ones(self._count, np.bool_) if is_everywhere else self._column(field).present(self._count)
             )

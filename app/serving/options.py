@@ -9,7 +9,7 @@ from app.algorithms.popular import Measure
 from app.records import Id, Line, Name
 from app.serving.cursors import LONGEST_CURSOR
 from app.serving.filters import Condition, FieldName, Filter, Strict
-from app.state.fields import LONG_FIELDS
+from app.state.fields import ALWAYS_THERE, LONG_FIELDS
 
 MOST_NAMED_ITEMS = 10_000
 MOST_BOOSTS, MOST_PINS, MOST_CAPS, MOST_FIELDS, MOST_CATEGORIES = 20, 100, 10, 100, 1000
@@ -30,7 +30,7 @@ class Pin(Strict):
 
 
 def _can_be_capped(field: str) -> str:
-    if field in (*LONG_FIELDS, "item_id", "available"):
+    if field in LONG_FIELDS or field in ALWAYS_THERE:
         raise ValueError("Cap an attribute, categories or title")
     return field
 

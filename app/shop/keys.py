@@ -12,6 +12,7 @@ from app.errors import ConflictError, ForbiddenError, NotFoundError, Unauthorize
 from app.records import ID_PATTERN, Id, format_time, now
 from app.settings import Settings
 from app.shop.secret import Secret, kept_secret
+from app.state.fields import ALWAYS_THERE
 from app.state.replica import Draft, Replica
 from app.storage import documents
 
@@ -120,7 +121,7 @@ class Keys:
                 raise
             self._callers = self._first_admin | {
                 bytes.fromhex(key["digest"]): Caller(
-                    key["role"], key_id, key["rate_limit"], frozenset(key["fields"] or ())
+                    key["role"], key_id, key["rate_limit"], ALWAYS_THERE.union(key["fields"] or ())
                 )
                 for key_id, key in stored.items()
             }

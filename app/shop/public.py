@@ -50,9 +50,8 @@ def narrowed_options(shop: Shop, caller: Caller, request: Options) -> Options:
 
 
 def narrow_answer(caller: Caller, answer: dict[str, Any]) -> None:
-    """Takes out what a scenario, which may be shared with other keys, has added."""
+    """Takes out the fields that a scenario, which may be shared with other keys, has added."""
     for item in answer["items"]:
-        item.pop("explanation", None)
         if shown := item.get("fields"):
             item["fields"] = {name: value for name, value in shown.items() if name in caller.fields}
 

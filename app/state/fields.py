@@ -11,6 +11,8 @@ from app.state.columns import Column
 Document = dict[str, Any]
 # Any other name is an attribute's. An attribute with one of these names is reached as `attributes.NAME`.
 BUILT_IN = ("item_id", "title", "description", "categories", "url", "image_url", "group_id", "available")
+# Every item has these, and they have no column.
+ALWAYS_THERE = frozenset({"item_id", "available"})
 # Only their presence is indexed, since their text would be a second copy of the catalogue.
 LONG_FIELDS = ("description", "url", "image_url")
 _PREFIX = "attributes."

@@ -104,6 +104,7 @@ def nested(depth):
         ({"boosts": [{"filter": {"field": "prise", "lt": 3}, "factor": 2}]}, "'prise'"),
         ({"diversity": {"max_per": {"bland": 1}}}, "'bland'"),
         ({"fields": ["prise"]}, "'prise'"),
+        ({"filter": {"field": "category", "eq": "garden"}}, "Did you mean 'categories'?"),
         ({"filter": {"field": "price", "lt": "3"}}, "holds numbers"),
         ({"filter": {"field": "price", "lt": {"viewed": "price"}}}, "Pass it as item_id"),
         ({"filter": {"field": "price"}}, "with an operator"),

@@ -206,3 +206,9 @@ def test_scenario_may_rank_by_a_hidden_field_but_does_not_show_it(client, browse
     }
     (item,) = browser.ask(scenario="home").json()["items"]
     assert (item["item_id"], item["fields"]) == ("garden-1", {"price": 2})
+
+
+def test_id_and_availability_need_no_listing_since_every_list_shows_them(browser):
+    condition = {"and": [{"field": "item_id", "in": ["garden-2"]}, {"field": "available", "eq": True}]}
+    answer = browser.ask("recommendations", {"filter": condition, "fields": ["item_id"]})
+    assert [item["fields"] for item in answer.json()["items"]] == [{"item_id": "garden-2"}]
