@@ -122,5 +122,6 @@ def test_page_in_a_browser_shows_lists_and_reports_clicks(guide):
             acting = user_id or (visitor := page.evaluate("localStorage.visitor"))
             page.locator("#product").get_by_text("Stoneware cup").click()
             assert eventually(partial(credited, acting)) == ["cup"]
+        assert page.evaluate("localStorage.visitor") is None
     guide.signed_in(visitor, "bob")
     assert credited("bob") == ["cup", "cup"]
