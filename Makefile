@@ -1,5 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
+INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt --editable
 
 .PHONY: run demo test image-check lint format docs benchmark pins
 
@@ -9,21 +10,21 @@ run: .venv/kernels
 demo: .venv/kernels
 	$(BIN)/nextpick demo $(ARGS)
 
-test: .venv/kernels
+test: .venv/kernels .venv/with-test
 	$(BIN)/pytest --numprocesses auto --dist loadfile -rs $(ARGS)
 
 # Runs the Dockerfile's own commands without a container engine. Needs micromamba.
-image-check: .venv/installed .venv/compose
+image-check: .venv/with-test .venv/compose
 	PATH="$(CURDIR)/.venv/compose/bin:$$PATH" $(BIN)/pytest -rs tests/processes/check_image.py $(ARGS)
 
-lint: .venv/installed
+lint: .venv/with-lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	$(BIN)/hadolint Dockerfile
 
-format: .venv/installed
+format: .venv/with-lint
 	$(BIN)/ruff check --fix-only .
 	$(BIN)/ruff format .
 
@@ -31,8 +32,7 @@ docs: .venv/installed
 	$(BIN)/python -m tests.references
 
 # The OpenBLAS variables would slow the peers down.
-benchmark: .venv/kernels
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[benchmark]'
+benchmark: .venv/kernels .venv/with-test .venv/with-benchmark
 	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python -m benchmarks $(ARGS)
 
 # Pins the newest versions that pyproject.toml allows. Needs uv.
@@ -45,7 +45,11 @@ pins:
 
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dask,test,lint]'
+	$(INSTALL) .
+	touch $@
+
+.venv/with-%: .venv/installed
+	$(INSTALL) '.[dask,$*]'
 	touch $@
 
 # numba would keep a compiled kernel although one that it calls, in another file, has changed.
