@@ -3,6 +3,10 @@ from collections import Counter
 
 import pytest
 
+from app.serving import pipeline
+from app.serving.options import RecommendationRequest
+from app.shop import lists
+from app.shop.shop import Shop
 from tests import shops
 from tests.service import running
 
@@ -126,6 +130,34 @@ def test_report_counts_what_was_worked_out_by_hand(either_client):
     values = [only[name]["value"] for name in ("click_rate", "conversion", "revenue_per_customer")]
     assert values == pytest.approx([1 / 2, 2 / 3, 9])
     assert report["anonymous"] == {"impressions": 1, "clicks": 0, "revenue": 100}
+
+
+def test_report_credits_no_more_than_was_shown_and_no_negative_revenue(shop):
+    store(shop)
+    anns, bobs = show(shop, "ann"), show(shop, "bob")
+    list_id = anns["recommendation_id"]
+    same_day = [list_id[:-1] + digit for digit in "012"]
+    other_day = list_id[:12] + "00001" + list_id[17:]
+    events = [
+        *(following(anns, "ann", "click", recommendation_id=made_up) for made_up in same_day),
+        following(anns, "ann", "purchase", price=100, recommendation_id=other_day),
+        following(anns, "ann", "purchase", price=5),
+        following(bobs, "bob", "return", price=30),
+    ]
+    shop.write("events", events)
+    (only,) = shop.read("scenario-reports/home")["variants"]
+    assert [only[name] for name in ("impressions", "clicks", "revenue")] == [2, 1, 5]
+
+
+def test_impressions_waiting_in_another_process_do_not_outlive_an_erasure(shop, settings):
+    store(shop)
+    with Shop(settings) as other:
+        for user_id in ("c0", "c1"):
+            lists.answer(other, pipeline.recommend, RecommendationRequest(user_id=user_id, scenario="home"))
+        shop.send_ok("DELETE", "users/c0")
+        other.storefront.flush()
+    assert shop.get("/v1/user-exports?user_id=c0").status_code == 404
+    assert len(shop.read("user-exports", user_id="c1")["impressions"]) == 1
 
 
 def test_new_variants_start_a_new_run_and_the_old_report_stays(shop):

@@ -171,6 +171,22 @@ def test_a_file_that_cannot_be_read_names_the_control_that_cures_it(visitor):
     assert visitor.get(check.url).status_code == 404
 
 
+def test_an_upload_opens_only_with_its_own_ticket(visitor):
+    check = visitor.upload("user_id,item_id\n1,a\n")
+    upload, _, signature = check.url.params["ticket"].rpartition(".")
+    altered = check.url.copy_set_param("ticket", f"{upload}.{signature[::-1]}")
+    assert [visitor.get(url).status_code for url in (check.url, altered)] == [200, 404]
+
+
+def test_lists_seen_in_the_console_are_not_counted_as_served(shop, visitor):
+    def served():
+        return [line for line in shop.get("/metrics").text.splitlines() if line.startswith("nextpick_list")]
+
+    before = served()
+    assert visitor.open("/customer", id="c0").is_success
+    assert served() == before != []
+
+
 def test_an_upload_past_the_limit_is_refused(settings):
     small = settings.model_copy(update={"max_upload_bytes": 10})
     with running(small, worker=False) as client, Visitor(client.port) as visitor:
