@@ -11,14 +11,17 @@ from app.algorithms.context import Context
 from app.algorithms.data import Dataset, Matrix
 from app.algorithms.kernel import Floats, Ints, kernel
 from app.algorithms.links import LinkModel, LinkParams, Links, Steps, affinities, two_step_links
-from app.algorithms.selection import Ranking
 
-# A large catalogue is solved in blocks of this size, a third of it for the block's own items.
-BLOCK_SIZE, OWN_SHARE = 1500, 1 / 3
+# A large catalogue is solved in blocks, with this share of each for the block's own items.
+SMALLEST_BLOCK, OWN_SHARE = 1000, 0.4
+# Larger blocks predict better. Inverting them all may take so many operations a pair, and so many in all.
+WORK_PER_PAIR, MOST_WORK = 1e6, 1e12
 # The links along which a block grows.
 GUIDE_LINKS = 50
 # The Gramian, its inverse, and the copies that ranking its rows takes.
 BYTES_PER_CELL = 24
+# A weaker link is rounding noise.
+FAINTEST = 1e-9
 
 
 class EaseParams(LinkParams):
@@ -26,10 +29,10 @@ class EaseParams(LinkParams):
         None, ge=1e-3, le=1e9, description="The ridge penalty. By default it is scaled to the data."
     )
     dropout: float = Field(
-        0.5, ge=0, le=100, description="A further penalty for each item, as a multiple of its popularity."
+        2, ge=0, le=100, description="A further penalty for each item, as a multiple of its popularity."
     )
     activity_damping: float = Field(
-        0.5, ge=0, le=1, description="A customer with n items counts for 1 / n^this, relative to the mean."
+        0.3, ge=0, le=1, description="A customer with n items counts for 1 / n^this, relative to the mean."
     )
     exact_items: int = Field(
         4500, ge=2, le=50_000, description="A larger catalogue is solved in overlapping blocks."
@@ -56,23 +59,21 @@ class Ease(LinkModel):
         popularity: Floats = by_item.power(2).sum(axis=1)
         ranked = np.argsort(-popularity, kind="stable").astype(np.int32)
         ranked = ranked[: min(np.count_nonzero(popularity), params.most_items)]
-        penalty = params.regularization or _default_penalty(by_item, len(ranked))
+        penalty = params.regularization or _default_penalty(by_item, len(ranked), params.dropout)
         if len(ranked) <= params.exact_items:
             context.require_memory(BYTES_PER_CELL * len(ranked) ** 2, "Lower exact_items")
             blocks = [(ranked, len(ranked))] if len(ranked) else []
         else:
-            size = min(BLOCK_SIZE, params.exact_items)
+            affordable = (min(WORK_PER_PAIR * by_item.nnz, MOST_WORK) * OWN_SHARE / len(ranked)) ** 0.5
+            roomy = (context.memory_bytes / 16 / BYTES_PER_CELL) ** 0.5
+            size = min(max(int(min(affordable, roomy)), SMALLEST_BLOCK), params.exact_items)
             blocks = _blocks(by_item, ranked, size, context.stage(0, 0.2))
-        rows = [Ranking(ranked[:0], np.empty(0, np.float32))] * data.item_count
+        solved = []
         for done in range(0, len(blocks), wave := 4 * context.map.width):
             context.progress(0.2 + 0.8 * done / len(blocks))
-            parts = blocks[done : done + wave]
-            for (items, _), solved in zip(
-                parts, context.map(_solve, parts, by_item, penalty, params), strict=True
-            ):
-                for item, row in zip(items.tolist(), solved, strict=False):
-                    rows[item] = row
-        links = Links.joined([(np.array([len(row.items)], np.int32), *row) for row in rows])
+            solved += context.map(_solve, blocks[done : done + wave], by_item, penalty, params)
+        owners = np.concatenate([ranked[:0], *(items[:own] for items, own in blocks)])
+        links = Links.joined(solved).placed(owners, data.item_count)
         return cls(links=links, report={"regularization": penalty, "blocks": len(blocks)})
 
 
@@ -83,9 +84,9 @@ def _damped(by_user: Matrix, damping: float) -> Matrix:
     return by_user
 
 
-def _default_penalty(by_item: Matrix, items: int) -> float:
-    """It grows with the evidence for a typical item."""
-    return max(1.0, 2 * float(by_item.data @ by_item.data) / max(items, 1))
+def _default_penalty(by_item: Matrix, items: int, dropout: float) -> float:
+    """It grows with the evidence for a typical item, and with dropout, which alone would favour rare items."""
+    return max(1.0, (2 + 1.5 * dropout) * float(by_item.data @ by_item.data) / max(items, 1))
 
 
 def _blocks(by_item: Matrix, ranked: Ints, size: int, context: Context) -> list[tuple[Ints, int]]:
@@ -113,7 +114,9 @@ def _blocks(by_item: Matrix, ranked: Ints, size: int, context: Context) -> list[
     return blocks
 
 
-def _solve(block: tuple[Ints, int], by_item: Matrix, penalty: float, params: EaseParams) -> list[Ranking]:
+def _solve(
+    block: tuple[Ints, int], by_item: Matrix, penalty: float, params: EaseParams
+) -> tuple[Ints, Ints, Floats]:
     items, own = block
     by_user = by_item[items].T.tocsr()
     gram = _upper_gramian(*Steps.of(by_user), len(items))
@@ -122,14 +125,12 @@ def _solve(block: tuple[Ints, int], by_item: Matrix, penalty: float, params: Eas
     inverse = inv(gram, overwrite_a=True, check_finite=False, assume_a="pos", lower=False)
     links = inverse[:own] / -inverse.diagonal()
     np.fill_diagonal(links, 0)
-    keep = min(params.neighbours, len(items))
-    rows = []
-    for row in links:
-        strength = -np.abs(row)
-        kept = np.argpartition(strength, keep - 1)[:keep]
-        kept = kept[np.argsort(strength[kept])][: np.count_nonzero(strength[kept])]
-        rows.append(Ranking(items[kept], row[kept]))
-    return rows
+    keep, costs = min(params.neighbours, len(items)), -np.abs(links)
+    kept = np.argpartition(costs, keep - 1, axis=1)[:, :keep]
+    kept = np.take_along_axis(kept, np.take_along_axis(costs, kept, axis=1).argsort(axis=1), axis=1)
+    weights = np.take_along_axis(links, kept, axis=1)
+    linked = np.abs(weights) > FAINTEST
+    return linked.sum(axis=1, dtype=np.int32), items[kept[linked]], weights[linked]
 
 
 @kernel

@@ -46,6 +46,14 @@ class Links(NamedTuple):
             np.concatenate(sizes).cumsum(dtype=np.int32), np.concatenate(items), np.concatenate(weights)
         )
 
+    def placed(self, owners: Ints, item_count: int) -> Self:
+        """With row r as the row of the item owners[r]. Other items get no links."""
+        begins, sizes = np.zeros((2, item_count), np.int32)
+        begins[owners], sizes[owners] = self.starts[:-1], np.diff(self.starts)
+        starts = np.concatenate(([0], sizes)).cumsum(dtype=np.int32)
+        cells = (begins - starts[:-1]).repeat(sizes) + np.arange(starts[-1], dtype=np.int32)
+        return self._replace(starts=starts, items=self.items[cells], weights=self.weights[cells])
+
     @property
     def item_count(self) -> int:
         return len(self.starts) - 1

@@ -16,9 +16,9 @@ from app.algorithms.splits import places
 
 class SequenceParams(LinkParams):
     window: int = Field(10, ge=1, le=100, description="How many steps apart two items may be.")
-    decay: float = Field(0.8, ge=0.05, le=1, description="What each further step multiplies a weight by.")
-    backward: float = Field(0.4, ge=0, le=1, description="The weight of what came before an item.")
-    beta: float = Field(0.2, ge=0, le=2, description="How strongly popular items are held back.")
+    decay: float = Field(0.7, ge=0.05, le=1, description="What each further step multiplies a weight by.")
+    backward: float = Field(0.3, ge=0, le=1, description="The weight of what came before an item.")
+    beta: float = Field(0.1, ge=0, le=2, description="How strongly popular items are held back.")
 
 
 @dataclass(eq=False, kw_only=True)

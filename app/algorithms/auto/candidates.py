@@ -1,27 +1,30 @@
-"""Following a history's links, and taking each source's best as the candidates."""
+"""Following a history's links, and taking each signal's best as the candidates."""
+
+from itertools import product
 
 import numpy as np
 
-from app.algorithms.auto.history import LAST, LATEST, RECENT, WHOLE, Slots
+from app.algorithms.auto.history import LATEST, RECENT, WEIGHINGS, WHOLE, Slots
+from app.algorithms.auto.lanes import LANES, above, above_anywhere, larger, times
 from app.algorithms.kernel import Floats, Ints, Mask, fast_kernel
+from app.algorithms.vectors import LINE, load, store
 
-# Each source of links gives two signals, by weighing the history in two ways.
-LINK_SIGNALS = (
-    *("ease", "ease_recent", "rp3beta", "rp3beta_recent"),
-    *("sequence", "sequence_last", "content", "content_last"),
+SOURCES = ("ease", "rp3beta", "sequence", "content")
+WAYS = len(WEIGHINGS)
+# A link signal is Σ weighing · link, for each source and weighing. Two lanes instead tell many weak links
+# from a few strong ones: they raise the links of the whole history to these powers.
+SUPPORT, STRENGTH = LATEST, WAYS + LATEST
+POWERS = {SUPPORT: 0, STRENGTH: 2}
+LINK_SIGNALS = tuple(
+    {SUPPORT: "ease_support", STRENGTH: "rp3beta_strength"}.get(lane, source + weighing)
+    for lane, (source, weighing) in enumerate(product(SOURCES, WEIGHINGS))
 )
-# For each source: the two weighings, how many of the latest items it follows, and how many links in all.
-PLAN = np.array(
-    [
-        (WHOLE, RECENT, 100, 4000),
-        (WHOLE, RECENT, 100, 3000),
-        (LATEST, LAST, 10, 1000),
-        (RECENT, LAST, 10, 600),
-    ]
-)
-# A link signal is scaled so that the best item outside the history has this much.
-PEAK = 30.0
-SEARCH_STEPS = 10
+# For each source: how many of the latest items it follows, and how many links in all.
+PLAN = np.array([(100, 4000), (100, 3000), (20, 1000), (10, 500)])
+# For a list of ten: the candidates taken from each link signal, from the history and from the bestsellers.
+QUOTAS = np.array([40, 30, 0, 15, 30, 20, 5, 15, 15, 20, 20, 15, 5, 5, 10, 10, 80, 50], np.float32)
+# Halvings in the search for a threshold.
+SEARCH_STEPS = 12
 
 
 @fast_kernel
@@ -34,35 +37,54 @@ def follow_links(
     weights: tuple[Floats, ...],
     plan: Ints,
 ) -> tuple[Ints, Floats]:
-    """The item in each slot, and signals × slots of sums. Slot 0 holds no item, but each signal's peak."""
-    room = min(len(slots), len(items) + plan[:, 3].sum()) + 2
-    touched, sums = np.zeros(room, np.int32), np.zeros((2 * len(plan), room), np.float32)
-    count = np.uint32(len(items) + 1)
+    """The item in each slot, and slots × LINK_SIGNALS of sums.
+
+    Slot 0 holds no item, but each signal's peak outside the history.
+    """
+    room = min(len(slots), len(items) + plan[:, 1].sum()) + 2
+    touched, space = np.empty(room, np.int32), np.empty((room + 1) * LINE, np.float32)
+    aligned = np.int64(-np.int64(space.ctypes.data) // 4 % LINE)
+    cells, weighing = space[aligned : aligned + room * LINE], np.zeros(3 * LINE, np.float32)
+    sums, zeros, count = cells.view(LANES), load(weighing.view(LANES), 0), np.uint32(len(items) + 1)
     for at in range(len(items)):
         touched[at + 1] = items[at]
+        store(sums, at + 1, zeros)
     for source in range(len(plan)):
         begins, ends, links = starts[source], targets[source], weights[source]
-        first, second = sums[2 * source], sums[2 * source + 1]
-        followed = min(len(items), plan[source, 2])
-        for at in range(followed):
-            one, other, begin = own[at, plan[source, 0]], own[at, plan[source, 1]], begins[items[at]]
-            end = min(begins[items[at] + 1], begin + plan[source, 3] // followed)
+        followed, lanes = min(len(items), plan[source, 0]), weighing.view(LANES)
+        for power in range(3):
+            store(lanes, power, zeros)
+        for at in range(followed if len(ends) else 0):
+            for way in range(WAYS):
+                lane = WAYS * source + way
+                power = 0 if lane == SUPPORT else 2 if lane == STRENGTH else 1
+                weighing[power * LINE + lane] = own[at, way if power == 1 else WHOLE]
+            constant, linear, square, begin = (
+                load(lanes, 0),
+                load(lanes, 1),
+                load(lanes, 2),
+                begins[items[at]],
+            )
+            end = min(begins[items[at] + 1], begin + plan[source, 1] // followed)
             for cell in range(np.uint32(begin), np.uint32(end)):
                 # Written without a branch, which would be mispredicted half of the time.
                 item = np.uint32(ends[cell])
                 is_new = np.uint32(slots[item] == 0)
                 slot = np.uint32(slots[item] + is_new * count)
                 touched[count], slots[item] = item, slot
+                store(sums, count, zeros)
+                link = links[cell]
+                store(
+                    sums,
+                    slot,
+                    load(sums, slot) + (link * (linear + link * square) + np.float32(link > 0) * constant),
+                )
                 count = np.uint32(count + is_new)
-                first[slot] += one * links[cell]
-                second[slot] += other * links[cell]
-    for signal in range(len(sums)):
-        # Positive floats order as their bits do, and a maximum of integers vectorises.
-        bits, peak = sums[signal].view(np.int32), np.int32(0)
-        for place in range(np.uint32(len(items) + 1), count):
-            peak = max(peak, bits[place])
-        bits[0] = peak
-    return touched[:count], sums
+    peaks = zeros
+    for place in range(len(items) + 1, count):
+        peaks = larger(peaks, load(sums, place))
+    store(sums, 0, peaks)
+    return touched[:count], cells[: count * LINE].reshape(count, LINE)
 
 
 @fast_kernel
@@ -73,48 +95,48 @@ def choose_candidates(
     own: Floats,
     leaders: Ints,
     allowed: Mask,
-    quota: int,
+    quotas: Floats,
     least: int,
 ) -> Ints:
-    """The allowed ones of: about `quota` by each link signal, the history's best, and the bestsellers."""
-    count = len(touched)
-    open_, chosen = np.zeros(count, np.float32), np.zeros(count, np.bool_)
-    values = np.zeros(count, np.float32)
+    """The allowed ones of each link signal's best, the history's best and the bestsellers.
+
+    Slots are dealt into groups, and the n-th largest of the groups' maxima is a threshold that a little
+    over n slots pass. That takes two passes for all the signals together.
+    """
+    quotas = quotas * np.float32(max(1, least / 20))
+    count, first, rows = len(touched), len(own) + 1, sums.reshape(sums.size).view(LANES)
+    groups = 128
+    while groups < min(3 * quotas[:LINE].max(), count):
+        groups *= 2
+    maxima, open_ = np.zeros(groups * LINE, np.float32).view(LANES), np.zeros(count, np.bool_)
     for slot in range(1, count):
         item = np.uint32(touched[slot])
         open_[slot] = item < len(allowed) and allowed[item]
-    for signal in range(len(sums) + 1):
-        high = np.float32(0)
-        if signal < len(sums):
-            high, row = sums[signal, 0], sums[signal]
-            for place in range(np.uint32(len(own) + 1), np.uint32(count)):
-                values[place] = row[place] * open_[place]
-        else:
-            for slot in range(count):
-                values[slot] = 0
-            for at in range(len(own)):
-                values[at + 1] = (own[at, RECENT] + own[at, WHOLE] / (8 + at / 64)) * open_[at + 1]
-                high = max(high, values[at + 1])
-        if high <= 0:
-            continue
-        # Counting vectorises, so bisecting for the threshold is several times faster than a heap.
-        wanted, low = quota if signal < len(sums) else 3 * quota, high * np.float32(1e-5)
-        for _ in range(SEARCH_STEPS):
-            middle, above = np.sqrt(low) * np.sqrt(high), np.int32(0)
-            for slot in range(count):
-                above = np.int32(above + (values[slot] > middle))
-            low, high = (middle, high) if above >= wanted else (low, middle)
-            if wanted <= above <= wanted + wanted // 4:
-                break
-        for slot in range(count):
-            chosen[slot] |= values[slot] > low
-    candidates, taken = np.empty(count + min(max(quota, least), len(leaders)), np.int32), 0
-    for slot in range(count):
+    zeros = span = load(maxima, 0)
+    for slot in range(first, count):
+        group, row = slot & (groups - 1), np.float32(open_[slot]) * load(rows, slot)
+        store(maxima, group, larger(load(maxima, group), row))
+    for group in range(groups):
+        span = larger(span, load(maxima, group))
+    threshold, wanted = zeros, load(quotas[:LINE].view(LANES), 0)
+    for _ in range(SEARCH_STEPS):
+        span, passing = np.float32(0.5) * span, zeros
+        for group in range(groups):
+            passing += above(load(maxima, group), threshold + span)
+        threshold += times(span, above(passing, wanted))
+    # With no quota, the search ends just under the best, and all that tie with it would pass.
+    threshold += times(span + span, above(load(np.ones(LINE, np.float32).view(LANES), 0), wanted))
+    chosen, most = np.zeros(count, np.bool_), int(quotas.sum())
+    for slot in range(first, count):
+        chosen[slot] = open_[slot] & above_anywhere(load(rows, slot), threshold)
+    _choose_own(own, open_[1:first], chosen[1:first], int(quotas[LINE]))
+
+    candidates, taken, met = np.empty(count + min(most + least, len(leaders)), np.int32), 0, 0
+    for slot in range(1, count):
         candidates[taken] = touched[slot]
         taken += chosen[slot]
-    met = 0
     for item in leaders:
-        if met >= quota and taken >= least:
+        if met >= quotas[LINE + 1] and taken >= least:
             break
         if item < len(allowed) and allowed[item]:
             met += 1
@@ -122,3 +144,19 @@ def choose_candidates(
                 candidates[taken] = item
                 taken += 1
     return candidates[:taken]
+
+
+@fast_kernel
+def _choose_own(own: Floats, open_: Mask, chosen: Mask, wanted: int) -> None:
+    """The items that were wanted most often and most lately."""
+    values, span, threshold = np.zeros(len(own), np.float32), np.float32(0), np.float32(0)
+    for at in range(len(own)):
+        values[at] = (own[at, RECENT] + own[at, WHOLE] / np.float32(4 + at / 64)) * open_[at]
+        span = max(span, values[at])
+    for _ in range(SEARCH_STEPS):
+        span, passing = span / np.float32(2), np.int32(0)
+        for at in range(len(own)):
+            passing = np.int32(passing + (values[at] > threshold + span))
+        threshold += span * np.float32(passing >= wanted)
+    for at in range(len(own)):
+        chosen[at] = values[at] > threshold

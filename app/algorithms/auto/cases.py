@@ -5,6 +5,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from app.algorithms.auto.history import VISIT_GAP
 from app.algorithms.contract import Query
 from app.algorithms.data import Dataset
 from app.algorithms.feedback import PURCHASE, RATING, Actions
@@ -35,6 +36,8 @@ class Window(NamedTuple):
 class Case(NamedTuple):
     query: Query
     answers: Actions
+    # False for a customer who has acted since the window began, and so is ahead of the model. Carts are all True.
+    opening: bool
 
 
 def question_of(query: Query) -> Question:
@@ -76,7 +79,7 @@ def windows(data: Dataset) -> Iterator[tuple[Window, Dataset]]:
 
 
 def cases(window: Window, question: Question, most: int, seed: int = 0) -> list[Case]:
-    """At most `most` cases. One that starts inside the window is a customer who is ahead of the model."""
+    """At most `most` cases."""
     data, held, by_time = window
     actions, random = data.actions, np.random.default_rng(seed)
     new_basket, (before, after) = _basket_starts(actions), places(actions)
@@ -89,7 +92,11 @@ def cases(window: Window, question: Question, most: int, seed: int = 0) -> list[
     else:
         first = held & ~np.roll(held, 1) & (before > 0)
         possible = held & new_basket & ~first & by_time
+        # Most baskets of a busy visit would tell the same story.
+        resumed = np.diff(actions["time"], prepend=0) < VISIT_GAP
+        possible &= ~resumed | (random.random(len(actions)) * (before + after + 1) < 1)
     rivals = np.bincount(actions["user"][possible], minlength=data.user_count)[actions["user"][possible]]
+    opening = first | (question == "cart")
     first[np.flatnonzero(possible)[random.random(len(rivals)) * rivals < LATER_CASES]] = True
     made = []
     for row in random.permutation(np.flatnonzero(first))[:most].tolist():
@@ -102,7 +109,7 @@ def cases(window: Window, question: Question, most: int, seed: int = 0) -> list[
         history, user = actions[start:row], int(actions["user"][row])
         repeats = question == "repeats" or (question == "cart" and random.random() < 0.5)
         query = Query(history, int(actions["time"][row]), repeats, focus, user)
-        made.append(Case(query, actions[row:end]))
+        made.append(Case(query, actions[row:end], bool(opening[row])))
     return made
 
 

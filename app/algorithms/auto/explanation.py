@@ -4,10 +4,12 @@ from collections import defaultdict
 
 import numpy as np
 
-from app.algorithms.auto.candidates import LINK_SIGNALS, PLAN
+from app.algorithms.auto.candidates import LINK_SIGNALS, PLAN, POWERS, WAYS
+from app.algorithms.auto.history import WHOLE
 from app.algorithms.auto.ranker import Ranker
 from app.algorithms.auto.signals import FIRST_CUSTOMER, SIGNALS
 from app.algorithms.auto.sources import Sources
+from app.algorithms.auto.traits import POPULARITY_SIGNALS
 from app.algorithms.contract import Query, Reason
 
 
@@ -23,10 +25,12 @@ def reasons_for(sources: Sources, ranker: Ranker, query: Query, item: int) -> li
         if not shares[at]:
             continue
         if name in LINK_SIGNALS:
-            *weighings, depth, budget = PLAN[at // 2]
+            depth, budget = PLAN[at // WAYS]
             followed = items[:depth]
-            links = sources.links[at // 2].toward(followed, item, budget // len(followed))
-            parts = own[:depth, weighings[at % 2]] * links
+            links = sources.links[at // WAYS].toward(followed, item, budget // len(followed))
+            parts = own[:depth, at % WAYS] * links
+            if at in POWERS:
+                parts = own[:depth, WHOLE] * (links > 0) * links ** POWERS[at]
             # Links that pull the other way have only lessened the share.
             parts = np.maximum(parts * np.sign(signals[0, at]), 0)
             for place in np.flatnonzero(parts).tolist():
@@ -34,7 +38,9 @@ def reasons_for(sources: Sources, ranker: Ranker, query: Query, item: int) -> li
         elif source == "own":
             by_item[item]["repeat"] += shares[at]
         else:
-            by_signal[source if source in ("popular", "factors") else name] += shares[at]
+            by_signal[
+                "popular" if name in POPULARITY_SIGNALS else source if source in ("text", "factors") else name
+            ] += shares[at]
     reasons = [
         Reason("item", sum(parts.values()), (key,), figures=dict(parts)) for key, parts in by_item.items()
     ]

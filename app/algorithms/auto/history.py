@@ -5,18 +5,25 @@ from numpy.typing import NDArray
 
 from app.algorithms.feedback import Actions
 from app.algorithms.kernel import Floats, Ints, fast_kernel
-from app.records import UNKNOWN_TIME
+from app.records import SECOND, UNKNOWN_TIME
 
 # An item's place among those that a request touches, counted from 1, or 0. The history's items come first.
 Slots = NDArray[np.uint16]
 
-MOST_ACTIONS, MOST_ITEMS = 3000, 1000
-# Four ways to weigh a history's items, then what the customer did with each.
+MOST_ACTIONS, MOST_ITEMS = 2000, 600
+# Four ways to weigh a history's items: all alike, fading by basket, fading by item, and the last alone.
+WEIGHINGS = ("", "_recent", "_latest", "_last")
 WHOLE, RECENT, LATEST, LAST = range(4)
-OWN_SIGNALS = ("baskets", "recent_baskets", "fresh_baskets", "share", "freshness", "interest")
-BASKETS, RECENT_BASKETS, FRESH_BASKETS, SHARE, FRESHNESS, INTEREST = range(4, 4 + len(OWN_SIGNALS))
-CUSTOMER_SIGNALS = ("items", "visits", "repeating", "absence", "tenure", "last_basket")
+# Then what the customer did with each.
+OWN_SIGNALS = (
+    *("baskets", "recent_baskets", "fresh_baskets", "share"),
+    *("freshness", "interest", "recency", "loyalty"),
+)
+BASKETS, RECENT_BASKETS, FRESH_BASKETS, SHARE, FRESHNESS, INTEREST, RECENCY, LOYALTY = range(4, 12)
+CUSTOMER_SIGNALS = ("items", "visits", "repeating", "absence", "tenure", "last_basket", "pace", "in_visit")
 
+# A longer pause ends a visit.
+VISIT_GAP = 3600 * SECOND
 BASKET_DECAY, STEP_DECAY = 0.85, 0.7
 # How much a rejected item counts against its neighbours.
 REJECTION = 0.3
@@ -24,7 +31,7 @@ REJECTION = 0.3
 
 @fast_kernel
 def read_history(
-    history: Actions, focus: int, clock: int, period: float, item_count: int
+    history: Actions, focus: int, now: int, clock: int, period: float, item_count: int
 ) -> tuple[Slots, Ints, Floats, Floats]:
     """The slots, the distinct known items (latest first), a row for each, and the customer's signals.
 
@@ -32,9 +39,9 @@ def read_history(
     """
     room = min(len(history), MOST_ITEMS)
     slots, items = np.zeros(item_count, np.uint16), np.empty(room, np.int32)
-    own, counted_in = np.zeros((room, INTEREST + 1), np.float32), np.zeros(room, np.int32)
+    own, counted_in = np.zeros((room, LOYALTY + 1), np.float32), np.zeros(room, np.int32)
     count = visits = lines = last_basket = 0
-    basket, age, absence, recent, fresh, step = -1, 0.0, 0.0, 1 / BASKET_DECAY, 1.0, 1.0
+    basket, age, absence, recent, fresh, step, pace = -1, 0.0, 0.0, 1 / BASKET_DECAY, 1.0, 1.0, 0.0
     for back in range(min(len(history), MOST_ACTIONS)):
         action = history[len(history) - 1 - back]
         # The request's own items are one basket.
@@ -44,37 +51,45 @@ def read_history(
                 age = max(clock - action["time"], 0) / period
             absence = age if visits == 1 else absence
             recent, fresh = max(recent * BASKET_DECAY, 1e-6), 1 / (1 + age * age)
-        basket, item, weight = action["basket"], action["item"], action["weight"]
+        basket, item, weight = action["basket"], np.uint32(action["item"]), action["weight"]
         if item >= item_count or (slots[item] == 0 and count == room):
             continue
         if slots[item] == 0:
             items[count] = item
             count += 1
             slots[item] = count
-        at = slots[item] - 1
+        at = np.uint32(slots[item] - 1)
         if weight < 0 and own[at, INTEREST] == 0:
             own[at, WHOLE], own[at, INTEREST] = -REJECTION, -1
         if weight <= 0 or own[at, INTEREST] < 0:
             continue
-        weight = min(weight, 1.0)
+        weight = min(weight, np.float32(1))
         if counted_in[at] == 0:
-            own[at, LATEST], own[at, FRESHNESS] = weight * step, 2 / (age + 0.05)
+            own[at, LATEST], own[at, FRESHNESS], own[at, RECENCY] = weight * step, age, visits
             own[at, LAST] = weight * (step == 1 or back < focus)
             step = max(step * STEP_DECAY, 1e-6)
             last_basket += visits == 1
         if counted_in[at] != visits or weight > own[at, INTEREST]:
             counted_in[at] = visits
             lines += 1
+            pace += fresh
             own[at, BASKETS] += weight
             own[at, RECENT_BASKETS] += 4 * weight * recent
             own[at, FRESH_BASKETS] += 4 * weight * fresh
             own[at, INTEREST] = max(own[at, INTEREST], weight)
-    for at in range(count):
+    for row in range(count):
+        at = np.uint32(row)
         if own[at, INTEREST] > 0:
-            own[at, WHOLE] = min(own[at, BASKETS], np.sqrt(own[at, BASKETS]))
-            own[at, RECENT] = own[at, RECENT_BASKETS] / 4
-            own[at, SHARE] = 10 * own[at, BASKETS] / visits
+            baskets = own[at, BASKETS]
+            own[at, WHOLE], own[at, RECENT] = min(baskets, np.sqrt(baskets)), own[at, RECENT_BASKETS] / 4
+            own[at, FRESHNESS] = np.float32(2) / (own[at, FRESHNESS] + np.float32(0.05))
+            own[at, RECENCY] = np.float32(16) / own[at, RECENCY]
+            # Of all the baskets, and of those since the first with this item.
+            own[at, SHARE] = baskets * np.float32(10 / visits)
+            own[at, LOYALTY] = np.float32(10) * baskets / np.float32(counted_in[at] + 1)
     customer = np.empty(len(CUSTOMER_SIGNALS), np.float32)
     customer[0], customer[1], customer[2] = count, visits, 10 * max(lines - count, 0) / (lines + 1)
-    customer[3], customer[4], customer[5] = 20 * absence, 4 * age, last_basket
+    customer[3], customer[4], customer[5], customer[6] = 20 * absence, 4 * age, last_basket, pace
+    latest = history[len(history) - 1]["time"] if len(history) else UNKNOWN_TIME
+    customer[7] = latest != UNKNOWN_TIME and now < latest + VISIT_GAP
     return slots, items[:count], own[:count], customer

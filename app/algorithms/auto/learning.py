@@ -1,26 +1,18 @@
 """Fitting a ranker: a softmax over each example's candidates, by Adam, starting from the prior."""
 
-from typing import NamedTuple
-
 import numpy as np
 
-from app.algorithms.auto.examples import LIST_LENGTH, Example
+from app.algorithms.auto.examples import LIST_LENGTH, Batch, Example
 from app.algorithms.auto.ranker import Ranker
 from app.algorithms.auto.signals import WIDTH
-from app.algorithms.kernel import Floats, Longs
+from app.algorithms.kernel import Floats
 
 BATCH = 32
-MOST_STEPS, MOST_EPOCHS = 1500, 12
-RATE = 0.01
+MOST_STEPS, MOST_EPOCHS = 2000, 12
+RATE = 0.007
 # The pull toward the prior, worth this many examples.
-CAUTION = 10.0
-
-
-class Batch(NamedTuple):
-    signals: Floats
-    targets: Floats
-    starts: Longs
-    sizes: Longs
+CAUTION = 3.0
+IDEAL_GAINS = np.cumsum(1 / np.log2(np.arange(LIST_LENGTH) + 2), dtype=np.float32)
 
 
 def learn(examples: list[Example], prior: Ranker, units: int, seed: int = 0) -> Ranker:
@@ -29,7 +21,7 @@ def learn(examples: list[Example], prior: Ranker, units: int, seed: int = 0) -> 
         return prior._replace(hidden=prior.hidden[:, :0], bias=prior.bias[:0], output=prior.output[:0])
     random = np.random.default_rng(seed)
     examples = [examples[at] for at in random.permutation(len(examples))]
-    sample = np.concatenate([example.signals for example in examples[:1000]])
+    sample = Batch.of(examples[:500]).signals
     mean, spread = sample.mean(axis=0, dtype=np.float64).astype(np.float32), sample.std(axis=0) + 0.2
     # The first column is the linear part, and the last row is the bias. All act on standardised signals.
     weights = random.normal(0, WIDTH**-0.5, (WIDTH + 2, units + 1)).astype(np.float32)
@@ -41,7 +33,7 @@ def learn(examples: list[Example], prior: Ranker, units: int, seed: int = 0) -> 
     steps = min(MOST_STEPS, max(MOST_EPOCHS * batches, 100))
     for step in range(1, steps + 1):
         first = step % batches * BATCH
-        batch = _batch(examples[first : first + BATCH])
+        batch = Batch.of(examples[first : first + BATCH])
         gradient = _gradient(_unscaled(weights, mean, spread), batch)
         gradient[:WIDTH] = (gradient[:WIDTH] - mean[:, None] * gradient[WIDTH]) / spread[:, None]
         gradient += CAUTION / len(examples) * (weights - anchor)
@@ -59,18 +51,13 @@ def _unscaled(weights: Floats, mean: Floats, spread: Floats) -> Ranker:
     return Ranker(scaled[:, 0].copy(), scaled[:, 1:].copy(), bias, weights[-1, 1:].copy())
 
 
-def _batch(examples: list[Example]) -> Batch:
-    """An answer weighs what it could add to NDCG, so that a large order does not outvote the others."""
-    ideal = np.cumsum(1 / np.log2(np.arange(LIST_LENGTH) + 2)).tolist()
-    targets = [example.gains / ideal[min(example.relevant, LIST_LENGTH) - 1] for example in examples]
-    sizes = np.array([len(example.items) for example in examples])
-    signals = np.concatenate([example.signals for example in examples])
-    return Batch(signals, np.concatenate(targets), sizes.cumsum() - sizes, sizes)
-
-
 def _gradient(ranker: Ranker, batch: Batch) -> Floats:
-    """Of −Σ target · log softmax(score) over the total target, laid out like the weights."""
-    signals, targets, starts, sizes = batch
+    """Of −Σ target · log softmax(score) over the total target, laid out like the weights.
+
+    An answer's target is what it could add to NDCG, so that a large order does not outvote the others.
+    """
+    signals, gains, starts, sizes, relevant = batch
+    targets = gains / IDEAL_GAINS[np.minimum(relevant, LIST_LENGTH) - 1].repeat(sizes)
     layer = signals @ ranker.hidden
     layer += ranker.bias
     np.maximum(layer, 0, out=layer)

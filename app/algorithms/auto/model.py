@@ -9,21 +9,21 @@ from pydantic import Field
 from app.algorithms.auto.cases import excluded, question_of
 from app.algorithms.auto.explanation import reasons_for
 from app.algorithms.auto.ranker import Ranker
-from app.algorithms.auto.signals import FIRST_FACTOR, SIGNALS
+from app.algorithms.auto.signals import FIRST_TEXT, SIGNALS
 from app.algorithms.auto.sources import Sources
 from app.algorithms.auto.training import Trained, train
 from app.algorithms.content import Content, ContentParams
 from app.algorithms.context import Context
 from app.algorithms.contract import Live, Model, Params, Query, Reason
 from app.algorithms.data import Dataset
-from app.algorithms.feedback import RATING
+from app.algorithms.feedback import ACTION, RATING
 from app.algorithms.kernel import Floats, Ints, Mask
 from app.algorithms.predictor import fit_best_predictor
 from app.algorithms.rules import Companions, Rules, RulesParams
-from app.algorithms.selection import NO_SCORE, Ranking, best
+from app.algorithms.selection import NO_SCORE, Ranking, best, empty_ranking
 
 # An item with none of these has no score.
-EVIDENCE = [*range(FIRST_FACTOR), SIGNALS.index("popular_ever"), SIGNALS.index("own_baskets")]
+EVIDENCE = [*range(FIRST_TEXT), SIGNALS.index("popular_ever"), SIGNALS.index("own_baskets")]
 # What ease, rp3beta, sequence and content count for in an item's neighbours.
 NEIGHBOUR_WEIGHTS = (0.45, 0.25, 0.15, 0.15)
 MOST_NEWCOMERS = 1000
@@ -73,14 +73,7 @@ class Auto(Model):
     def top(self, query: Query, live: Live, allowed: Mask, k: int) -> Ranking:
         ranking = self._ranked(query, allowed, k)
         newcomers = self._newcomers(query, live)
-        if newcomers is None:
-            return ranking
-        items, scores = (np.concatenate(pair) for pair in zip(ranking, newcomers, strict=True))
-        order = np.lexsort((items, -scores))
-        order = order[np.sort(np.unique(items[order], return_index=True)[1])]
-        order = order[items[order] < len(allowed)]
-        order = order[allowed[items[order]]][:k]
-        return Ranking(items[order], scores[order])
+        return ranking if newcomers is None else _merged(ranking, newcomers, allowed, k)
 
     def score(self, query: Query, live: Live, items: Ints) -> Floats:
         scores = self._ranker_scores(query, items)
@@ -114,11 +107,20 @@ class Auto(Model):
     def similar(self, item: int, live: Live, allowed: Mask, k: int) -> Ranking:
         if not self._has_history(item):
             return self.content.similar(item, live, allowed, k)
-        scores = np.zeros(len(self.sources.traits), np.float32)
-        for links, weight in zip(self.sources.links, NEIGHBOUR_WEIGHTS, strict=True):
-            row = links.row(item)
-            scores[row.items] += weight * row.scores / np.abs(row.scores).max(initial=1e-20)
-        return best(np.where(scores > 0, scores, NO_SCORE), allowed, k)
+        rows = [links.row(item) for links in self.sources.links]
+        items, places = np.unique(np.concatenate([row.items for row in rows]), return_inverse=True)
+        parts = [
+            weight * row.scores / np.abs(row.scores).max(initial=1e-20)
+            for row, weight in zip(rows, NEIGHBOUR_WEIGHTS, strict=True)
+        ]
+        scores = np.bincount(places, np.concatenate(parts)).astype(np.float32)
+        newcomers = empty_ranking()
+        if self._has_newcomers(live):
+            viewed = np.zeros(1, ACTION)
+            viewed["item"], viewed["weight"] = item, 1
+            newer, closeness = self._closest_newcomers(Query(viewed, 0, focus=1), live)
+            newcomers = Ranking(newer, closeness * scores.max(initial=0))
+        return _merged(Ranking(items[scores > 0], scores[scores > 0]), newcomers, allowed, k)
 
     def bought_together(self, items: Ints, allowed: Mask, k: int) -> Companions:
         return self.rules.bought_together(items, allowed, k)
@@ -153,8 +155,7 @@ class Auto(Model):
 
         A score is a log of odds. The n-th closest, at a cosine of c, gets c² / n of the best item's odds.
         """
-        profiles = self.content.profiles
-        if live.text_revision <= profiles.revision or not len(profiles.edits(live).items):
+        if live.text_revision <= self.content.profiles.revision or not self._has_newcomers(live):
             return None
         unseen = np.ones(max(live.item_count, len(self.sources.traits)), np.bool_)
         seen = excluded(query)
@@ -162,17 +163,24 @@ class Auto(Model):
         if self._ends_unknown(query):
             items, closeness = self.content.top(query, live, unseen, MOST_NEWCOMERS)
         else:
-            edited, closeness = self.content.edited_scores(query, live)
-            wanted = (closeness > 0) & ~self._has_history(edited) & np.isin(edited, seen, invert=True)
-            places, closeness = best(closeness, wanted, MOST_NEWCOMERS)
-            items = edited[places]
+            items, closeness = self._closest_newcomers(query, live)
         if not len(items):
             return None
         lead = self._ranked(query, unseen, 1).scores
         odds = np.log(closeness) * 2 - np.log(np.arange(1, len(items) + 1, dtype=np.float32))
         # With nothing else known of the customer, the best item is a mere bestseller, and text comes first.
-        head_start = 0 if self._has_history(query.history["item"][-100:]).any() else 5
+        head_start = 0 if self._has_history(query.history["item"][-100:]).any() else 12
         return Ranking(items, odds + np.float32(lead.sum() + head_start))
+
+    def _has_newcomers(self, live: Live) -> bool:
+        """Whether an item that nobody had wanted by the fit has been given text since."""
+        return not self._has_history(self.content.profiles.edits(live).items).all()
+
+    def _closest_newcomers(self, query: Query, live: Live) -> Ranking:
+        edited, closeness = self.content.edited_scores(query, live)
+        wanted = (closeness > 0) & ~self._has_history(edited) & np.isin(edited, excluded(query), invert=True)
+        places, closeness = best(closeness, wanted, MOST_NEWCOMERS)
+        return Ranking(edited[places], closeness)
 
     def _ends_unknown(self, query: Query) -> bool:
         return len(query.history) > 0 and not self._has_history(query.history["item"][-1])
@@ -183,3 +191,13 @@ class Auto(Model):
             return np.zeros_like(items, np.bool_)
         found: Mask = known.take(items, mode="clip") & (items < len(known))
         return found
+
+
+def _merged(first: Ranking, second: Ranking, allowed: Mask, k: int) -> Ranking:
+    """The best k allowed items of both, each with its higher score."""
+    items, scores = (np.concatenate(pair) for pair in zip(first, second, strict=True))
+    order = np.lexsort((items, -scores))
+    order = order[np.sort(np.unique(items[order], return_index=True)[1])]
+    order = order[items[order] < len(allowed)]
+    order = order[allowed[items[order]]][:k]
+    return Ranking(items[order], scores[order])

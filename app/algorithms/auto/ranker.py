@@ -5,20 +5,22 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from app.algorithms.auto.lanes import larger
 from app.algorithms.auto.signals import SIGNALS, WIDTH
 from app.algorithms.kernel import Floats, Ints, fast_kernel
 from app.algorithms.selection import NO_SCORE, Ranking, sift_down, sort_heap
-from app.algorithms.vectors import Vectors, as_vectors, load, store
+from app.algorithms.vectors import dot, load
 
-HIDDEN = 32
+HIDDEN = 64
+UNITS = np.dtype([("row", np.float32, (HIDDEN,))])
 # What a shop gets until it has enough data to learn from.
 PRIOR = {
     "ease": 0.2,
     "ease_recent": 0.2,
     "rp3beta": 0.1,
     "rp3beta_recent": 0.1,
-    "sequence": 0.2,
-    "content": 0.15,
+    "sequence_latest": 0.2,
+    "content_recent": 0.15,
     "content_last": 0.05,
     "popular": 0.2,
     "own_recent_baskets": 0.5,
@@ -48,13 +50,14 @@ class Ranker(NamedTuple):
         hidden, bias, output = np.pad(hidden, ((0, 0), spare)), np.pad(bias, spare), np.pad(output, spare)
         return cls(np.mean(linears, axis=0), hidden, bias, output / len(rankers))
 
+    def raised(self, signal: str, weight: float) -> Self:
+        return self._replace(linear=self.linear + np.float32(weight) * (np.array(SIGNALS) == signal))
+
     def scores(self, signals: Floats) -> Floats:
-        return _scores(
-            signals, self.linear, as_vectors(self.hidden), as_vectors(self.bias[None]), self.output
-        )
+        return _scores(signals, *self)
 
     def best(self, items: Ints, signals: Floats, k: int) -> Ranking:
-        return Ranking(*_best(items, self.scores(signals), k))
+        return Ranking(*_best(items, signals, *self, k))
 
     def slopes(self, signals: Floats) -> Floats:
         """What one more of each signal adds to the score of this one candidate."""
@@ -63,25 +66,41 @@ class Ranker(NamedTuple):
 
 
 @fast_kernel
-def _scores(signals: Floats, linear: Floats, hidden: Vectors, bias: Vectors, output: Floats) -> Floats:
-    scores, layer = np.empty(len(signals), np.float32), np.empty(len(signals), hidden.dtype)
-    for row in range(len(signals)):
-        total = load(bias, 0)
-        for signal in range(WIDTH):
-            total += signals[row, signal] * load(hidden, signal)
-        store(layer, row, total)
-    for row in range(len(signals)):
-        score, units = np.float32(0), layer[row]["row"]
-        for signal in range(WIDTH):
+def _scores(signals: Floats, linear: Floats, hidden: Floats, bias: Floats, output: Floats) -> Floats:
+    """Four candidates at a time, since one candidate's sum would wait for itself at every step."""
+    start, ending = load(bias.view(UNITS), 0), load(output.view(UNITS), 0)
+    count, zeros, rows = len(signals), np.float32(0) * start, hidden.reshape(hidden.size).view(UNITS)
+    scores = np.empty(count + 3, np.float32)
+    for row in range(0, count, 4):
+        b, c, d = min(row + 1, count - 1), min(row + 2, count - 1), min(row + 3, count - 1)
+        first = second = third = fourth = start
+        for signal in range(len(linear)):
+            weights = load(rows, signal)
+            first += signals[row, signal] * weights
+            second += signals[b, signal] * weights
+            third += signals[c, signal] * weights
+            fourth += signals[d, signal] * weights
+        scores[row] = dot(larger(first, zeros), ending)
+        scores[row + 1] = dot(larger(second, zeros), ending)
+        scores[row + 2] = dot(larger(third, zeros), ending)
+        scores[row + 3] = dot(larger(fourth, zeros), ending)
+    for row in range(count):
+        score = np.float32(0)
+        for signal in range(len(linear)):
             score += signals[row, signal] * linear[signal]
-        for unit in range(HIDDEN):
-            score += max(units[unit], np.float32(0)) * output[unit]
-        scores[row] = score
-    return scores
+        scores[row] += score
+    return scores[:count]
 
 
 @fast_kernel
-def _best(items: Ints, scores: Floats, k: int) -> tuple[Ints, Floats]:
+def _best(
+    items: Ints, signals: Floats, linear: Floats, hidden: Floats, bias: Floats, output: Floats, k: int
+) -> tuple[Ints, Floats]:
+    return best_of(items, _scores(signals, linear, hidden, bias, output), k)
+
+
+@fast_kernel
+def best_of(items: Ints, scores: Floats, k: int) -> tuple[Ints, Floats]:
     k = min(k, len(items))
     best, heap = np.full(k, -1, np.int32), np.full(k, NO_SCORE, np.float32)
     for row in range(len(items) if k else 0):

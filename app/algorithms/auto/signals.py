@@ -2,31 +2,47 @@
 
 import numpy as np
 
-from app.algorithms.auto.candidates import LINK_SIGNALS, PEAK
-from app.algorithms.auto.history import BASKETS, CUSTOMER_SIGNALS, OWN_SIGNALS, RECENT, WHOLE, Slots
-from app.algorithms.kernel import Floats, Ints, fast_kernel
-
-FACTOR_SIGNALS = ("factors", "factors_recent")
-ITEM_SIGNALS = (
-    *("popular_now", "popular_lately", "popular", "popular_long", "popular_ever"),
-    *("item_age", "repurchase_rate", "approval"),
+from app.algorithms.auto.candidates import LINK_SIGNALS, SOURCES, WAYS
+from app.algorithms.auto.history import (
+    BASKETS,
+    CUSTOMER_SIGNALS,
+    LATEST,
+    OWN_SIGNALS,
+    RECENT,
+    WEIGHINGS,
+    WHOLE,
+    Slots,
 )
+from app.algorithms.auto.lanes import times
+from app.algorithms.auto.text import BUCKETS, Buckets
+from app.algorithms.auto.traits import ITEM_SIGNALS
+from app.algorithms.kernel import Floats, Ints, fast_kernel
+from app.algorithms.vectors import LINE, dot, load, store
+
+FACTORS = 64
 # The customer's taste is the mean of these item signals over the history.
-TASTES = (2, 4, 5)
+TASTES = tuple(map(ITEM_SIGNALS.index, ("popular", "popular_ever", "item_age", "audience_activity")))
 SIGNALS = (
     *LINK_SIGNALS,
-    *FACTOR_SIGNALS,
+    *(f"text{weighing}" for weighing in WEIGHINGS),
+    *("factors", "factors_recent", "factors_cosine", "factors_latest_cosine"),
     *ITEM_SIGNALS,
     *(f"own_{name}" for name in OWN_SIGNALS),
     *(f"customer_{name}" for name in CUSTOMER_SIGNALS),
     *(f"customer_taste_{ITEM_SIGNALS[column]}" for column in TASTES),
-    *(f"customer_peak_{name}" for name in LINK_SIGNALS[::2]),
+    *(f"customer_peak_{source}" for source in SOURCES),
+    *(f"customer_peak_{source}_last" for source in SOURCES),
 )
-FIRST_FACTOR, FIRST_ITEM = SIGNALS.index("factors"), SIGNALS.index("popular_now")
-FIRST_OWN, FIRST_CUSTOMER = SIGNALS.index("own_baskets"), SIGNALS.index("customer_items")
+FIRST_TEXT, FIRST_FACTOR, FIRST_ITEM, FIRST_OWN, FIRST_CUSTOMER, FIRST_PEAK = map(
+    SIGNALS.index, ("text", "factors", "popular_ever", "own_baskets", "customer_items", "customer_peak_ease")
+)
 WIDTH, OWN_COUNT, ITEM_WIDTH = len(SIGNALS), len(OWN_SIGNALS), len(ITEM_SIGNALS)
-# The latest items that place a customer among the factors.
-FACTOR_ITEMS = 100
+# A link signal is scaled so that the best item outside the history has this much, as is a cosine of 1.
+PEAK = 30.0
+# The latest items that place a customer among the factors, and among the terms.
+FACTOR_ITEMS, TEXT_ITEMS = 100, 40
+FACTOR_ROW = np.dtype([("row", np.float32, (FACTORS,))])
+TEXT_ROW = np.dtype([("row", np.float32, (WAYS,))])
 
 
 @fast_kernel
@@ -40,55 +56,113 @@ def describe(
     traits: Floats,
     factors: Floats,
     diagonal: Floats,
+    buckets: Buckets,
+    term_weights: Floats,
 ) -> Floats:
     """candidates × SIGNALS, each as ±log₂(1 + |value|). A row does not depend on the other candidates."""
-    width, placed = len(diagonal), min(len(items), FACTOR_ITEMS)
-    whole, recent = np.zeros(width, np.float32), np.zeros(width, np.float32)
-    shared = np.zeros(WIDTH, np.float32)
-    for at in range(placed):
-        item, one, other = np.uint32(items[at]), own[at, WHOLE], own[at, RECENT]
-        for f in range(width):
-            whole[f] += one * factors[item, f]
-            recent[f] += other * factors[item, f]
-        for taste in range(len(TASTES)):
-            shared[FIRST_CUSTOMER + len(customer) + taste] += np.sqrt(traits[item, TASTES[taste]]) / placed
-    # Dividing by the diagonal is the first step of a fold-in. The scale makes a product a z-score.
-    whole_square = recent_square = np.float32(1e-20)
-    for f in range(width):
-        whole_square += whole[f] * whole[f] / diagonal[f]
-        recent_square += recent[f] * recent[f] / diagonal[f]
-    for f in range(width):
-        whole[f] *= np.sqrt(np.float32(len(factors)) / whole_square) / diagonal[f]
-        recent[f] *= np.sqrt(np.float32(len(factors)) / recent_square) / diagonal[f]
-    for signal in range(len(customer)):
-        shared[FIRST_CUSTOMER + signal] = customer[signal]
-    for signal in range(FIRST_FACTOR):
-        shared[signal] = PEAK / sums[signal, 0] if sums[signal, 0] > 1e-20 else 0
-    for source in range(FIRST_FACTOR // 2):
-        shared[WIDTH - FIRST_FACTOR // 2 + source] = PEAK * sums[2 * source, 0]
-
-    signals = np.zeros((len(candidates), WIDTH), np.float32)
-    for row in range(len(candidates)):
-        item = np.uint32(candidates[row])
-        slot = slots[item]
-        if slot:
-            for signal in range(FIRST_FACTOR):
-                signals[row, signal] = sums[signal, slot] * shared[signal]
-            if slot <= len(items):
-                for signal in range(OWN_COUNT):
-                    signals[row, FIRST_OWN + signal] = own[slot - 1, BASKETS + signal]
-        one = other = np.float32(0)
-        for f in range(width):
-            one += whole[f] * factors[item, f]
-            other += recent[f] * factors[item, f]
-        signals[row, FIRST_FACTOR], signals[row, FIRST_FACTOR + 1] = one, other
-        for signal in range(ITEM_WIDTH):
-            signals[row, FIRST_ITEM + signal] = traits[item, signal]
-        for signal in range(FIRST_CUSTOMER, WIDTH):
-            signals[row, signal] = shared[signal]
+    signals = np.empty((len(candidates), WIDTH), np.float32)
+    _add_links(signals, candidates, slots, items, own, customer, sums, traits)
+    _add_factors(signals, candidates, items, own, factors, diagonal)
+    _add_text(signals, candidates, items, own, buckets, term_weights)
     flat = signals.reshape(signals.size)
     for cell in range(len(flat)):
         # A float's bits are its logarithm, exact at powers of two and straight in between.
         bits = np.float32(np.float32(1) + abs(flat[cell])).view(np.int32)
         flat[cell] = np.copysign(np.float32(np.int32(bits - (127 << 23))) * np.float32(2**-23), flat[cell])
     return signals
+
+
+@fast_kernel
+def _add_links(
+    signals: Floats,
+    candidates: Ints,
+    slots: Slots,
+    items: Ints,
+    own: Floats,
+    customer: Floats,
+    sums: Floats,
+    traits: Floats,
+) -> None:
+    """The link signals, and all that is simply copied."""
+    shared, placed = np.zeros(WIDTH, np.float32), min(len(items), FACTOR_ITEMS)
+    for signal in range(len(customer)):
+        shared[FIRST_CUSTOMER + signal] = customer[signal]
+    for taste in range(len(TASTES)):
+        total = np.float32(0)
+        for at in range(placed):
+            total += np.sqrt(traits[np.uint32(items[at]), TASTES[taste]])
+        shared[FIRST_PEAK - len(TASTES) + taste] = (total / max(placed, 1)) ** 2
+    for signal in range(LINE):
+        shared[signal] = PEAK / sums[0, signal] if sums[0, signal] > 1e-20 else 0
+    for source in range(len(SOURCES)):
+        shared[FIRST_PEAK + source] = PEAK * sums[0, WAYS * source]
+        shared[FIRST_PEAK + len(SOURCES) + source] = PEAK * sums[0, WAYS * source + WAYS - 1]
+    for row in range(len(candidates)):
+        item = np.uint32(candidates[row])
+        slot = np.uint32(slots[item])
+        linked, had = np.float32(slot > 0), 0 < slot <= len(items)
+        for signal in range(LINE):
+            signals[row, signal] = sums[slot, signal] * shared[signal] * linked
+        for signal in range(ITEM_WIDTH):
+            signals[row, FIRST_ITEM + signal] = traits[item, signal]
+        for signal in range(FIRST_OWN, WIDTH):
+            signals[row, signal] = shared[signal]
+        if had:
+            for signal in range(OWN_COUNT):
+                signals[row, FIRST_OWN + signal] = own[slot - 1, BASKETS + signal]
+
+
+@fast_kernel
+def _add_factors(
+    signals: Floats, candidates: Ints, items: Ints, own: Floats, factors: Floats, diagonal: Floats
+) -> None:
+    """Dividing by the diagonal is the first step of a fold-in. The scale makes a product a z-score."""
+    rows, inverses = factors.reshape(factors.size).view(FACTOR_ROW), np.float32(1) / diagonal
+    inverse = load(inverses.view(FACTOR_ROW), 0)
+    whole = recent = latest = np.float32(0) * inverse
+    for at in range(min(len(items), FACTOR_ITEMS)):
+        vector = load(rows, items[at])
+        whole += own[at, WHOLE] * vector
+        recent += own[at, RECENT] * vector
+        latest += own[at, LATEST] * vector
+    tiny, size = np.float32(1e-20), np.float32(len(factors))
+    whole_fold, recent_fold = times(whole, inverse), times(recent, inverse)
+    whole_fold = np.sqrt(size / (dot(whole, whole_fold) + tiny)) * whole_fold
+    recent_fold = np.sqrt(size / (dot(recent, recent_fold) + tiny)) * recent_fold
+    whole = np.float32(4) / np.sqrt(dot(whole, whole) + tiny) * whole
+    latest = np.float32(4) / np.sqrt(dot(latest, latest) + tiny) * latest
+    for row in range(len(candidates)):
+        vector = load(rows, candidates[row])
+        unit = np.float32(1) / np.sqrt(dot(vector, vector) + tiny)
+        signals[row, FIRST_FACTOR] = dot(vector, whole_fold)
+        signals[row, FIRST_FACTOR + 1] = dot(vector, recent_fold)
+        signals[row, FIRST_FACTOR + 2] = dot(vector, whole) * unit
+        signals[row, FIRST_FACTOR + 3] = dot(vector, latest) * unit
+
+
+@fast_kernel
+def _add_text(
+    signals: Floats, candidates: Ints, items: Ints, own: Floats, buckets: Buckets, weights: Floats
+) -> None:
+    """The weighted mean of the cosines to the history's items."""
+    terms = buckets.shape[1]
+    tastes, totals = np.zeros((BUCKETS if terms else 1, WAYS), np.float32), np.zeros(WAYS, np.float32)
+    for at in range(min(len(items), TEXT_ITEMS)):
+        item = np.uint32(items[at])
+        for way in range(WAYS):
+            totals[way] += abs(own[at, way])
+        for term in range(terms):
+            for way in range(WAYS):
+                tastes[buckets[item, term], way] += weights[item, term] * own[at, way]
+    for way in range(WAYS):
+        totals[way] = PEAK / max(totals[way], 1e-9)
+    rows, scale = tastes.reshape(tastes.size).view(TEXT_ROW), load(totals.view(TEXT_ROW), 0)
+    closeness = np.empty((len(candidates), WAYS), np.float32)
+    found = closeness.reshape(closeness.size).view(TEXT_ROW)
+    for row in range(len(candidates)):
+        item, total = np.uint32(candidates[row]), np.float32(0) * scale
+        for term in range(terms):
+            total += weights[item, term] * load(rows, buckets[item, term])
+        store(found, row, times(total, scale))
+        for way in range(WAYS):
+            signals[row, FIRST_TEXT + way] = closeness[row, way]
