@@ -2,12 +2,13 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from pydantic import Field
 from scipy.sparse import csr_array
 
+from app.algorithms.baselines import BIAS_SHRINKAGE, Baseline
 from app.algorithms.context import Context
 from app.algorithms.contract import Live, Model, Query, Reason
 from app.algorithms.data import Dataset, Matrix
@@ -29,16 +30,12 @@ from app.algorithms.similarity import (
     centred,
     interest_values,
     rarity,
-    row_sums,
+    rows_of,
     variances,
 )
 
 # A longer history is a robot's. It is left out, since its cost grows with its square.
 LONGEST_HISTORY = 5000
-# A bias is a mean with this many zeros added.
-BIAS_SHRINKAGE = 10
-# With `baseline`, neighbours whose similarities add up to this move a prediction half of the way.
-DOUBT = 0.2
 
 
 class ItemKnnParams(NeighbourParams):
@@ -49,7 +46,7 @@ class ItemKnnParams(NeighbourParams):
         description="How items are compared. `auto` is a cosine: of interest, in which very active customers "
         "count less, and of ratings less what the customer's and the item's biases explain.",
     )
-    combine: Literal[Combination, "baseline"] = Field(
+    combine: Combination = Field(
         "baseline",
         description="A rating is the neighbours' `mean` or `weighted` mean, or their weighted deviations "
         "added to the item's mean (`adjusted`) or to both biases (`baseline`). For interest, `mean` counts "
@@ -153,20 +150,15 @@ class ItemKnn(Model):
     def _ballot(self, query: Query, items: Ints) -> Ballot:
         params, levels = self.params, self.rated.levels
         own = latest_ratings(query.history, len(levels))
-        deviations = own.ratings - levels[own.items]
-        bias = (
-            float(deviations.sum()) / (len(deviations) + BIAS_SHRINKAGE)
-            if params.combine == "baseline"
-            else 0
-        )
+        bias = Baseline(levels, BIAS_SHRINKAGE).offset(own) if params.combine == "baseline" else 0
         by_item = np.full(len(levels), np.nan, np.float32)
-        by_item[own.items] = deviations - bias
+        by_item[own.items] = own.ratings - levels[own.items] - bias
         k = min(params.neighbour_count(ratings=True, most=params.candidates), len(own.items))
         items = np.ascontiguousarray(items, np.int32)
         bases, places, cells = _nearest_rated(items, self.rated.neighbours, levels, by_item, k)
         neighbours, similarities = self.rated.neighbours.columns[cells], self.rated.neighbours.values[cells]
         weights = params.influence(similarities, params.combine)
-        doubt = DOUBT ** (params.amplification or 1) if params.combine == "baseline" else 0
+        doubt = params.doubt(params.combine)
         return Ballot(bases + bias, places, neighbours, similarities, weights, by_item[neighbours], doubt)
 
     @cached_property
@@ -202,10 +194,10 @@ def _fit_interest(weights: Matrix, params: ItemKnnParams, context: Context) -> R
 def _fit_ratings(ratings: Matrix, params: ItemKnnParams, context: Context) -> RatedItems:
     lengths, item_count = np.diff(ratings.indptr), ratings.shape[1]
     counts = np.bincount(ratings.indices, minlength=item_count).astype(np.int32)
-    baselines, biases = _biases(ratings, counts)
-    values = ratings.data
+    baseline, values = Baseline.fit(ratings), ratings.data
     if params.similarity == "auto":
-        values = values - baselines[ratings.indices] - biases.repeat(lengths)
+        offsets = baseline.offsets(rows_of(ratings))
+        values = values - baseline.of_items(ratings.indices) - offsets.repeat(lengths)
     elif params.similarity == "adjusted_cosine":
         values = centred(ratings.indptr, values)
     weights = (
@@ -222,21 +214,8 @@ def _fit_ratings(ratings: Matrix, params: ItemKnnParams, context: Context) -> Ra
     means = (np.bincount(ratings.indices, ratings.data, item_count) / np.maximum(counts, 1)).astype(
         np.float32
     )
-    levels = {"baseline": baselines, "adjusted": means}.get(params.combine, np.zeros_like(means))
+    levels = {"baseline": baseline.levels[:-1], "adjusted": means}.get(params.combine, np.zeros_like(means))
     return RatedItems(neighbours, levels, counts, int(np.count_nonzero(lengths)))
-
-
-def _biases(ratings: Matrix, counts: Ints) -> tuple[Floats, Floats]:
-    """Each item's overall mean plus bias, and each customer's bias, by a few alternating passes."""
-    lengths = np.diff(ratings.indptr)
-    mean = ratings.data.sum(dtype=np.float64) / max(ratings.nnz, 1)
-    biases = np.zeros(len(lengths), np.float32)
-    for _ in range(3):
-        sums = np.bincount(ratings.indices, ratings.data - biases.repeat(lengths), len(counts))
-        baselines = ((sums + BIAS_SHRINKAGE * mean) / (counts + BIAS_SHRINKAGE)).astype(np.float32)
-        deviations = row_sums(ratings.indptr, ratings.data - baselines[ratings.indices])
-        biases = (deviations / (lengths + BIAS_SHRINKAGE)).astype(np.float32)
-    return baselines, biases
 
 
 @kernel

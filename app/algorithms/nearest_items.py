@@ -17,6 +17,7 @@ from app.algorithms.similarity import (
     Rows,
     compare_interests,
     interest_profiles,
+    rows_of,
 )
 from app.algorithms.vectors import count_bits
 from app.errors import TrainingError
@@ -37,12 +38,6 @@ class Shortcuts(NamedTuple):
     # All ones, and long. They are in `bits`, which is words × items.
     packed: Mask
     bits: NDArray[np.uint64]
-
-
-def rows_of(matrix: Matrix) -> Rows:
-    return Rows(
-        matrix.indptr.astype(np.int32, copy=False), matrix.indices.astype(np.int32, copy=False), matrix.data
-    )
 
 
 def nearest_by_interest(by_user: Matrix, measure: Measure, k: int, context: Context) -> Rows:

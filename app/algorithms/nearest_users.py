@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from app.algorithms.baselines import Baseline
 from app.algorithms.contract import Live, Query
 from app.algorithms.feedback import RATING, Actions
 from app.algorithms.interests import summed_interests
@@ -20,7 +21,6 @@ from app.algorithms.similarity import (
     interest_profiles,
     interest_values,
     rarity,
-    row_means,
     row_sums,
     variances,
 )
@@ -41,6 +41,8 @@ class Search(NamedTuple):
     candidates: int
     # About how many events a list reads to find customers, and again of their histories.
     events: float
+    # What ratings are measured from.
+    baseline: Baseline
 
     def latest_ratings(self, query: Query, live: Live) -> Rated:
         return latest_ratings(shortened(query.history, self.history_items), live.item_count)
@@ -103,8 +105,8 @@ class Raters:
         self.items = distinct[: len(self.by_item.offsets) - 1]
         self._row_of = _places(self.items)
         self._room = Workspace.for_rows(len(self.users))
-        # Each rater's count and mean of ratings, once their history has been read.
-        self._counts, self._means = np.zeros((2, len(self.users)), np.float32)
+        # Each rater's count of ratings and offset, once their history has been read.
+        self._counts, self._offsets = np.zeros((2, len(self.users)), np.float32)
         self._variances = np.ones(len(self.items), np.float32)
         if search.weighted:
             self._variances = variances(self.by_item.offsets, self.by_item.values)
@@ -134,9 +136,9 @@ class Raters:
         is_rater = place < len(self.users) and self.users[place] == user
         return keys[keys.astype(np.int32) != place] if is_rater else keys
 
-    def means(self, places: Ints) -> Floats:
+    def offsets(self, places: Ints) -> Floats:
         self._read_histories(places)
-        return self._means[places]
+        return self._offsets[places]
 
     def _read_histories(self, places: Ints) -> None:
         unread = places[self._counts[places] == 0]
@@ -144,7 +146,7 @@ class Raters:
             unread = np.unique(unread)
             rated = histories_of(self.live, self.users[unread], ratings=True)
             self._counts[unread] = np.maximum(np.diff(rated.offsets), 1)
-            self._means[unread] = row_means(rated.offsets, rated.values)
+            self._offsets[unread] = self.search.baseline.offsets(rated)
 
 
 def nearest_by_rating(query: Query, live: Live, search: Search, k: int) -> Ranking:

@@ -4,19 +4,21 @@ import math
 from typing import Annotated, ClassVar, Literal, NamedTuple
 
 import numpy as np
-from pydantic import Field
+from pydantic import Field, ValidationError, ValidatorFunctionWrapHandler, field_validator
 
 from app.algorithms.contract import Params, Reason
 from app.algorithms.feedback import RATING, Actions
 from app.algorithms.kernel import Doubles, Floats, Ints
 from app.algorithms.similarity import KINDS, NEGLIGIBLE, Measure
 
-Combination = Literal["mean", "weighted", "adjusted"]
+Combination = Literal["mean", "weighted", "adjusted", "baseline"]
 
 MOST_NEIGHBOURS = 10_000
 # The defaults of `k` and `shrinkage`.
 K_FOR_RATINGS = 40
 SHRINKAGE_FOR_INTEREST, SHRINKAGE_FOR_RATINGS = 10.0, 100.0
+# With `baseline`, neighbours whose similarities add up to this move a prediction half of the way.
+DOUBT = 0.2
 
 
 class NeighbourParams(Params):
@@ -29,7 +31,9 @@ class NeighbourParams(Params):
         description="How many neighbours count. By default 40 for a rating and 200 items or 100 customers "
         "for interest, or all that reach min_similarity if that is set.",
     )
-    min_similarity: float = Field(0, ge=0, le=1, description="Less similar neighbours do not count.")
+    min_similarity: float = Field(
+        0, ge=0, le=1, description="Neighbours that are less similar, after shrinkage, do not count."
+    )
     order: Annotated[float, Field(ge=1, le=1e6)] | Literal["infinity"] = Field(
         2, description='The order of the Minkowski distance, from 1 up, or "infinity".'
     )
@@ -58,11 +62,19 @@ class NeighbourParams(Params):
     )
     min_support: int | None = Field(
         None,
-        ge=1,
+        ge=0,
         le=1_000_000,
         description="How many ratings an item needs to be listed by its predicted rating. By default half "
         "the square root of the number of raters, and at least 3.",
     )
+
+    @field_validator("order", mode="wrap")
+    @classmethod
+    def _reads_infinity(cls, given: object, validate: ValidatorFunctionWrapHandler) -> object:
+        try:
+            return validate("infinity" if str(given).lower() in {"inf", "infinity"} else given)
+        except ValidationError:
+            raise ValueError('give a number from 1 to 1,000,000, or "infinity"') from None
 
     def measure(self, similarity: str, *, ratings: bool) -> Measure:
         usual = SHRINKAGE_FOR_RATINGS if ratings else SHRINKAGE_FOR_INTEREST
@@ -79,7 +91,10 @@ class NeighbourParams(Params):
         return similarity != "auto" and 2 * int(np.count_nonzero(actions["kind"] == RATING)) > len(actions)
 
     def needed_support(self, raters: int) -> int:
-        return self.min_support or max(3, round(math.sqrt(raters) / 2))
+        return max(3, round(math.sqrt(raters) / 2)) if self.min_support is None else max(self.min_support, 1)
+
+    def doubt(self, combine: str) -> float:
+        return float(DOUBT ** (self.amplification or 1)) if combine == "baseline" else 0
 
     def influence(self, similarities: Floats, combine: str, usual_power: float = 1) -> Floats:
         if combine == "mean":
@@ -99,7 +114,7 @@ class Ballot(NamedTuple):
     similarities: Floats
     weights: Floats
     votes: Floats
-    doubt: float = 0.0
+    doubt: float
 
     def shares(self) -> Doubles:
         totals = np.bincount(self.places, self.weights, len(self.bases)) + self.doubt

@@ -10,6 +10,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from app.algorithms.data import Matrix
 from app.algorithms.kernel import Floats, Ints, fast_kernel
 
 Similarity = Literal["auto", "pearson", "cosine", "jaccard", "minkowski"]
@@ -42,6 +43,12 @@ class Rows(NamedTuple):
     offsets: Ints
     columns: Ints
     values: Floats
+
+
+def rows_of(matrix: Matrix) -> Rows:
+    return Rows(
+        matrix.indptr.astype(np.int32, copy=False), matrix.indices.astype(np.int32, copy=False), matrix.data
+    )
 
 
 def interest_values(weights: Floats) -> Floats:

@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 from pydantic import Field
 
+from app.algorithms.baselines import OWN_MEAN, Baseline
 from app.algorithms.context import Context
 from app.algorithms.contract import Live, Model, Query, Reason
 from app.algorithms.data import Dataset
@@ -30,7 +31,7 @@ from app.algorithms.neighbourhood import (
 from app.algorithms.rated import latest_ratings
 from app.algorithms.rating_similarity import unpacked
 from app.algorithms.selection import NO_SCORE, Ranking
-from app.algorithms.similarity import Rows, Similarity, row_means
+from app.algorithms.similarity import Rows, Similarity
 
 
 class UserKnnParams(NeighbourParams):
@@ -41,10 +42,10 @@ class UserKnnParams(NeighbourParams):
         description="How customers are compared. `auto` is `cosine` for interest, `pearson` for ratings.",
     )
     combine: Combination = Field(
-        "adjusted",
+        "baseline",
         description="A rating is the neighbours' `mean` or `weighted` mean, or their weighted deviations "
-        "added to the customer's own mean (`adjusted`). For interest, `mean` counts each neighbour the same "
-        "and the others weigh them.",
+        "added to the customer's own mean (`adjusted`) or to both biases (`baseline`). For interest, `mean` "
+        "counts each neighbour the same and the others weigh them.",
     )
     candidates: int = Field(
         300, ge=1, le=MOST_NEIGHBOURS, description="How many customers' histories are read for a list."
@@ -66,7 +67,7 @@ class UserKnn(Model):
     """What the most similar customers chose or rated well, found in live data.
 
     An item's interest is the share of the k nearest customers who want it, weighted by similarity. Its rating
-    is own mean + Σ similarity · (rating − their mean) / Σ similarity over the k nearest who rated it.
+    is expected + Σ similarity · (rating − expected of them) / Σ similarity over the k nearest who rated it.
     """
 
     name = "user_knn"
@@ -76,11 +77,13 @@ class UserKnn(Model):
     params: UserKnnParams
     # How many items each customer wanted at the fit. It only guides whose live history is worth reading.
     breadths: Ints = field(default_factory=lambda: np.empty(0, np.int32))
+    baseline: Baseline = OWN_MEAN
 
     @classmethod
     def fit(cls, data: Dataset, params: UserKnnParams, context: Context) -> Self:
         breadths = np.diff(data.interactions.indptr)[: data.customer_count]
-        return cls(params=params, breadths=breadths.astype(np.int32))
+        baseline = Baseline.fit(data.ratings) if params.combine == "baseline" else OWN_MEAN
+        return cls(params=params, breadths=breadths.astype(np.int32), baseline=baseline)
 
     def scores(self, query: Query, live: Live) -> Floats:
         if self._ranks_by_rating(query):
@@ -131,9 +134,9 @@ class UserKnn(Model):
         params = self.params
         usual = "pearson" if ratings else "cosine"
         measure = params.measure(usual if params.similarity == "auto" else params.similarity, ratings=ratings)
-        candidates = max(params.candidates, params.k or 0)
+        candidates, events = max(params.candidates, params.k or 0), params.max_events / 2
         return Search(
-            measure, params.variance_weighting, params.history_items, candidates, params.max_events / 2
+            measure, params.variance_weighting, params.history_items, candidates, events, self.baseline
         )
 
     def _interest_votes(self, query: Query, live: Live) -> tuple[Ints, Floats, Ints, Doubles]:
@@ -162,10 +165,10 @@ class UserKnn(Model):
         k = self.params.neighbour_count(ratings=True, most=MOST_NEIGHBOURS)
         ranks, cells = _first_votes(rated, place_of, len(items), k)
         votes = rated.values[cells]
-        if self.params.combine == "adjusted":
-            votes -= row_means(rated.offsets, rated.values)[ranks]
+        if self._adds_deviations:
+            votes -= self.baseline.offsets(rated)[ranks]
         voters = Ranking(nearest.items[ranks], nearest.scores[ranks])
-        ballot = self._ballot(query, len(items), place_of[rated.columns[cells]], voters, votes)
+        ballot = self._ballot(query, items, place_of[rated.columns[cells]], voters, votes)
         return items, ballot, min(self.params.needed_support(len(rated.offsets) - 1), k)
 
     def _rating_ballots(
@@ -184,20 +187,20 @@ class UserKnn(Model):
                 raters.like(query.user, own), raters.rows(wanted), *raters.by_item, k, key_of
             )
             neighbours, similarities = unpacked(keys)
-            if self.params.combine == "adjusted":
-                votes -= raters.means(neighbours)
-            yield self._ballot(
-                query, len(wanted), places, Ranking(raters.users[neighbours], similarities), votes
-            )
+            if self._adds_deviations:
+                votes -= raters.offsets(neighbours)
+            yield self._ballot(query, wanted, places, Ranking(raters.users[neighbours], similarities), votes)
 
-    def _ballot(self, query: Query, item_count: int, places: Ints, voters: Ranking, votes: Floats) -> Ballot:
-        bases = np.zeros(item_count, np.float32)
-        if self.params.combine == "adjusted" and len(votes):
-            ratings = latest_ratings(query.history).ratings
-            bases += ratings.sum() / len(ratings)
-        return Ballot(
-            bases, places, *voters, self.params.influence(voters.scores, self.params.combine), votes
-        )
+    def _ballot(self, query: Query, items: Ints, places: Ints, voters: Ranking, votes: Floats) -> Ballot:
+        """The votes are already less their voters' offsets."""
+        params, levels = self.params, self.baseline.of_items(items)
+        offset = self.baseline.offset(latest_ratings(query.history)) if self._adds_deviations else 0
+        weights, doubt = params.influence(voters.scores, params.combine), params.doubt(params.combine)
+        return Ballot(levels + offset, places, *voters, weights, votes - levels[places], doubt)
+
+    @property
+    def _adds_deviations(self) -> bool:
+        return self.params.combine in {"adjusted", "baseline"}
 
 
 @kernel

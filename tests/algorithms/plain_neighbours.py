@@ -105,6 +105,22 @@ def prediction(rows, similarities, row, column, options):
     return means[row] + np.average(rows[nearest, column] - means[nearest], weights=weights)
 
 
+def expected_ratings(table):
+    """The overall mean plus both biases, each a mean with ten zeros added, after three alternating passes."""
+    known, mean, users = ~np.isnan(table), np.nanmean(table), 0
+    for _ in range(3):
+        items = np.nansum(table - mean - users, axis=0) / (known.sum(axis=0) + 10)
+        users = (np.nansum(table - mean - items, axis=1) / (known.sum(axis=1) + 10))[:, None]
+    return mean + items + users
+
+
+def baseline_prediction(rows, expected, similarities, row, column, k):
+    usable = np.where(np.isnan(rows[:, column]), 0, similarities[row])
+    nearest = np.argsort(-usable, kind="stable")[: min(k, np.count_nonzero(usable))]
+    deviations = (rows - expected)[nearest, column]
+    return expected[row, column] + usable[nearest] @ deviations / (usable[nearest].sum() + 0.2)
+
+
 def spread(ranking, count):
     """A ranking's scores by number, with 0 for the absent."""
     scores = np.zeros(count)

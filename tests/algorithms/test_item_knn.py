@@ -45,6 +45,16 @@ def test_ratings_follow_the_formulas(options, combine):
         np.testing.assert_allclose(predicted, ratings, atol=1e-3)
 
 
+def test_by_default_neighbours_adjust_what_both_biases_expect():
+    table, options = plain.random_table(-10, 10), {"similarity": "pearson", "k": 4, "shrinkage": 5}
+    data, items = plain.ratings_of(table), np.arange(20, dtype=np.int32)
+    known = table.T, plain.expected_ratings(table).T, plain.rating_similarities(table.T, options)
+    ratings = [plain.baseline_prediction(*known, item, 0, 4) for item in items]
+    np.testing.assert_allclose(
+        fit(data, **options).predict(query_for(data, 0), data, items), ratings, atol=1e-3
+    )
+
+
 @pytest.mark.parametrize("filled", [0.12, 0.6])
 @pytest.mark.parametrize("options", OPTIONS, ids=str)
 def test_interest_follows_the_formulas(options, filled):

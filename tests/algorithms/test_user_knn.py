@@ -43,6 +43,24 @@ def test_ratings_follow_the_formulas(options, combine):
         np.testing.assert_allclose(scores, np.nan_to_num(ratings, nan=NO_SCORE), atol=1e-3)
 
 
+def test_by_default_neighbours_adjust_what_both_biases_expect():
+    table, options = plain.random_table(-10, 10), {"similarity": "pearson", "k": 4, "shrinkage": 5}
+    data, items = plain.ratings_of(table), np.arange(20, dtype=np.int32)
+    model, query = UserKnn.fit(data, UserKnnParams(min_support=1, **options), Context()), query_for(data, 0)
+    known = table, plain.expected_ratings(table), plain.rating_similarities(table, options)
+    ratings = [plain.baseline_prediction(*known, 0, item, 4) for item in items]
+    np.testing.assert_allclose(model.predict(query, data, items), ratings, atol=1e-3)
+    np.testing.assert_allclose(model.score(query, data, items), ratings, atol=1e-3)
+
+
+def test_an_item_newer_than_the_model_is_measured_from_the_overall_mean():
+    table = np.array([[5, 1, np.nan], [5, 1, 5]])
+    model = UserKnn.fit(plain.ratings_of(table[:, :2]), UserKnnParams(shrinkage=0), Context())
+    data, offset = plain.ratings_of(table), 2 / 13
+    predicted = model.predict(query_for(data, 0), data, np.array([2], np.int32))
+    assert predicted == pytest.approx([3 + (5 - 3 - offset) / 1.2], abs=1e-4)
+
+
 @pytest.mark.parametrize("options", plain.OPTIONS, ids=str)
 def test_interest_follows_the_formulas(options):
     data, weights = plain.events_of(plain.random_table(0, 1))
@@ -53,9 +71,13 @@ def test_interest_follows_the_formulas(options):
     np.testing.assert_allclose(scores, influence @ weights / influence.sum(), atol=1e-5)
 
 
-def test_a_neighbours_latest_rating_counts():
+def test_a_neighbours_latest_rating_counts_in_whatever_order_it_is_read(monkeypatch):
     times = START + np.array([0, 0, 0, 0, 1, 2])
     data = dataset_of([0, 0, 1, 1, 1, 1], [0, 1, 0, 1, 2, 2], ratings=[5, 1, 4, 2, 5, 2], times=times)
+    # An audience comes in no stated order.
+    both = np.concatenate((data.actions, data.actions[-1:]))
+    both["time"][-1], both["rating"][-1] = START + 1, 5
+    monkeypatch.setattr(Dataset, "audience", lambda _, items: both[np.isin(both["item"], items)])
     predicted = model_with(combine="mean").predict(query_for(data, 0), data, np.array([2], np.int32))
     assert predicted.tolist() == [2]
 

@@ -18,7 +18,8 @@ def test_bought_together_prints_the_figures_of_the_rule(run, client):  # noqa: F
 
 def test_predict_similar_users_and_map_answer_as_the_service_does(run, client):  # noqa: F811
     rate(client, TEXTBOOK)
-    run("train", "user_knn", "--param", "similarity=pearson", "--param", "k=2", "--param", "shrinkage=0")
+    params = ("similarity=pearson", "k=2", "shrinkage=0", "combine=adjusted")
+    run("train", "user_knn", *(f"--param={param}" for param in params))
     (answer,) = run("predict", "Alice", "I5", "--model", "user_knn", "--json")["predictions"]
     assert answer["rating"] == pytest.approx(4.8720, abs=5e-5)
     assert "User1 (+0.328)" in run("predict", "Alice", "I5", "--model", "user_knn", "--explain")
