@@ -91,6 +91,11 @@ class Hybrid(Model):
     labels: list[str]
     parts: list[Model]
 
+    def __post_init__(self) -> None:
+        # What no part can do is refused, instead of being left to a fallback every time.
+        able = {ability for part in self.parts for ability in part.abilities}
+        self.abilities = type(self).abilities & able  # type: ignore[misc]
+
     @classmethod
     def fit(cls, data: Dataset, params: HybridParams, context: Context) -> Self:
         return cls._fit_plans(data, params, _plans(params, context, ()), context)

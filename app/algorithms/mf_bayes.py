@@ -38,12 +38,14 @@ POPULARITY_DISCOUNT = 0.25
 PRIOR_SCATTER, PRIOR_EFFECT, STEADINESS_SHAPE = 0.3, 0.02, 8.0
 # No rating is taken to be more exact than this, or a table that can be fitted exactly would overflow.
 LEAST_NOISE = 0.01
+# The first passes need some penalty, or a user with fewer ratings than factors has no single solution.
+LEAST_PENALTY = 0.01
 
 
 class MfBayesParams(FactorParams):
     iterations: int = iterations_field(120)
     regularization: float = Field(
-        30, ge=0.01, le=1e4, description="The penalty of the first three passes; later ones learn their own."
+        30, ge=0, le=1e4, description="The penalty of the first three passes; later ones learn their own."
     )
     samples: int = Field(
         32, ge=1, le=256, description="The most draws that are kept and averaged. Requests slow with each."
@@ -57,7 +59,7 @@ class Side:
     def __init__(self, ratings: Matrix, traits: Floats, vectors: Floats, penalty: float) -> None:
         self.ratings, self.traits, self.vectors = ratings, traits, vectors
         self.steadiness = np.ones(len(vectors), np.float32)
-        self.precision: Doubles = penalty * np.eye(vectors.shape[1])
+        self.precision: Doubles = max(penalty, LEAST_PENALTY) * np.eye(vectors.shape[1])
         self.effects: Doubles = np.zeros((traits.shape[1], vectors.shape[1]))
         self.trait_penalties: Doubles = np.full(traits.shape[1], 10.0)
 

@@ -67,7 +67,7 @@ class DescentTrainer(Trainer):
     params: MfSgdParams
     # In standard units, always guessing the mean has a loss of 1.
     diverged_loss = 4.0
-    cure_for_divergence = "Lower learning_rate"
+    cure_for_divergence = "Lower learning_rate, or regularization if that is large"
 
     @staticmethod
     def work(ratings: int, rows: int, width: int) -> float:

@@ -19,7 +19,7 @@ Slots = Ints | slice
 class RatingParams(Params):
     min_support: int | None = Field(
         None,
-        ge=1,
+        ge=0,
         le=10**9,
         description="The fewest ratings of an item in a list. By default 20, or fewer in sparse data.",
     )

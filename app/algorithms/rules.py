@@ -34,7 +34,7 @@ class RulesParams(Params):
     )
     min_support: float | None = Field(
         None,
-        gt=0,
+        ge=0,
         le=1,
         description="Find every rule that holds in this share of baskets. By default each item keeps its "
         "strongest rules among those that hold at least twice and more often than chance.",
@@ -144,7 +144,8 @@ class Rules(Model):
         )
         shrinkage = params.shrinkage
         if shrinkage is None:
-            shrinkage = 0 if params.min_support else min(total // BASKETS_PER_SHRINKAGE, MOST_SHRINKAGE)
+            usual = min(total // BASKETS_PER_SHRINKAGE, MOST_SHRINKAGE)
+            shrinkage = usual if params.min_support is None else 0
         return cls(
             params=params,
             source=source,
@@ -249,7 +250,7 @@ class Rules(Model):
 
 def _usable(baskets: Baskets, params: RulesParams) -> Baskets:
     sizes = np.diff(baskets.lines.indptr)
-    if not len(sizes) or (params.min_support and not params.max_basket):
+    if not len(sizes) or (params.min_support is not None and not params.max_basket):
         return baskets
     largest = params.max_basket or np.clip(OUTSIZED * np.median(sizes), OUTSIZED_FROM, OUTSIZED_ALWAYS)
     rows = np.flatnonzero(sizes <= largest)
@@ -259,7 +260,7 @@ def _usable(baskets: Baskets, params: RulesParams) -> Baskets:
 
 
 def _search(params: RulesParams, total: int, token_counts: Ints) -> Search:
-    if params.min_support:
+    if params.min_support is not None:
         return Search(max(math.ceil(params.min_support * total - 1e-9), 1), params.max_left)
     per_left = np.clip(RULE_BUDGET // max(int((token_counts > 1).sum()), 1), *RULES_PER_LEFT)
     # Ten baskets can prove nothing, so they need only beat chance; ten thousand must by three deviations.

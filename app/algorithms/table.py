@@ -43,11 +43,15 @@ def algorithm_named(name: str) -> type[Model]:
 
 
 def parse_params(algorithm: str, params: dict[str, Any]) -> Params:
+    params_type = algorithm_named(algorithm).params_type
     try:
-        return algorithm_named(algorithm).params_type.model_validate(params)
+        return params_type.model_validate(params)
     except ValidationError as error:
         problem = error.errors()[0]
         place = ".".join(["params", *map(str, problem["loc"])])
+        fault = problem["msg"].removeprefix("Value error, ")
+        if problem["type"] == "extra_forbidden" and len(problem["loc"]) == 1:
+            fault = f"There is no such parameter. Choose among: {', '.join(params_type.model_fields)}"
         raise InvalidInputError(
-            f"{place}: {problem['msg']}. GET /v1/algorithms lists the parameters of {algorithm}.", field=place
+            f"{place}: {fault}. GET /v1/algorithms lists the parameters of {algorithm}.", field=place
         ) from None

@@ -184,7 +184,7 @@ def test_map_needs_a_trained_model_and_a_bounded_size(client):
 def test_prediction_is_clipped_to_the_scale_and_says_so(client, lowest, highest):
     near = highest - 1
     rate(client, {"Alice": (highest, near), "bob": (lowest + 1, lowest, highest)})
-    client.train("user_knn", shrinkage=0)
+    client.train("user_knn", shrinkage=0, combine="adjusted")
     answer = predicted(client, "user_knn", item_id="I3")
     unclipped = (highest + near) / 2 + highest - (2 * lowest + 1 + highest) / 3
     (clipping,) = (reason for reason in answer["explanation"] if reason.get("label") == "clipped_to_scale")
@@ -230,6 +230,37 @@ def test_each_fallback_is_named_with_its_cause_in_the_order_asked(client):
         ("item_mean", 4, "No rating model is trained yet."),
         ("global_mean", 4, "The item is unknown."),
     ]
+
+
+def test_hybrid_refuses_what_none_of_its_parts_can_do(client):
+    rate(client, TEXTBOOK).train("hybrid", parts=["rules"])
+    response = client.post("/v1/predictions", json={"model": "hybrid", "pairs": []})
+    assert (response.status_code, "mf_als" in response.json()["detail"]) == (422, True)
+    assert client.get("/v1/similar-items?model=hybrid&item_id=I1").status_code == 200
+
+
+def test_zero_switches_a_floor_or_a_penalty_off(client):
+    rate(client, TEXTBOOK | {"User1": (3, 1, 2, 3, 3, 5)})
+    for name, params in (
+        ("user_knn", {"similarity": "minkowski", "order": "inf"}),
+        ("item_knn", {"similarity": "cosine"}),
+        ("mf_bayes", {"regularization": 0}),
+        ("rules", {}),
+    ):
+        client.train(name, min_support=0, **params)
+        items = client.read("recommendations", user_id="User2", model=name)["items"]
+        assert [(item["item_id"], item["source"]) for item in items] == [("I6", name)]
+
+
+@pytest.mark.parametrize(
+    ("params", "cure"), [({"neighbors": 5}, "k, min_similarity"), ({"order": 0}, "infinity")]
+)
+def test_wrong_parameter_is_told_the_right_ones(full_shop, params, cure):
+    response = full_shop.post("/v1/models/user_knn/train", json={"params": params})
+    assert (response.json()["field"], cure in response.json()["detail"]) == (
+        f"params.{next(iter(params))}",
+        True,
+    )
 
 
 def test_too_many_pairs_are_refused(client):
