@@ -4,7 +4,7 @@ from typing import Annotated, Any, Self
 
 import orjson
 from fastapi import Response
-from pydantic import BaseModel, ConfigDict, Field, StrictBool, StrictInt, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StrictBool, model_validator
 from typing_extensions import TypedDict
 
 from app.api import routing
@@ -18,15 +18,20 @@ from app.validity.bloom import LOWEST_ERROR_RATE, MOST_BITS, MOST_HASHES
 router = routing.router("Validity sets")
 
 
+def _whole(given: object) -> object:
+    """1e6 is a natural way to write a size."""
+    return int(given) if isinstance(given, float) and given.is_integer() else given
+
+
 class Shape(BaseModel):
     """`capacity` and `error_rate` for a filter that grows when full, or `bits` and `hashes` for a fixed one."""
 
     model_config = ConfigDict(extra="forbid")
 
-    capacity: Annotated[StrictInt, Field(ge=1, le=MOST_BITS)] | None = None
+    capacity: Annotated[int, Field(strict=True, ge=1, le=MOST_BITS), BeforeValidator(_whole)] | None = None
     error_rate: Annotated[float, Field(strict=True, ge=LOWEST_ERROR_RATE, le=0.5)] | None = None
-    bits: Annotated[StrictInt, Field(ge=1, le=MOST_BITS)] | None = None
-    hashes: Annotated[StrictInt, Field(ge=1, le=MOST_HASHES)] | None = None
+    bits: Annotated[int, Field(strict=True, ge=1, le=MOST_BITS), BeforeValidator(_whole)] | None = None
+    hashes: Annotated[int, Field(strict=True, ge=1, le=MOST_HASHES), BeforeValidator(_whole)] | None = None
 
     @model_validator(mode="after")
     def _is_of_one_kind(self) -> Self:

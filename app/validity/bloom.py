@@ -49,8 +49,6 @@ class BloomFilter:
     """Made by `fixed` or `growing`. Threads may add and check at the same time."""
 
     def __init__(self, first: Layer, capacity: int = 0, error_rate: float = 0.0) -> None:
-        # How many digests were added. The filter cannot tell a repeat from a false positive, so both count.
-        self.count = 0
         self._layers = [first]
         self._capacity, self._error_rate = capacity, error_rate
         self._lock = Lock()
@@ -72,7 +70,6 @@ class BloomFilter:
     def add(self, digests: Digests) -> None:
         digests = _checked(digests)
         with self._lock:
-            self.count += len(digests)
             # Adding a value again must not use up room in a newer layer.
             digests = digests[~_held(self._layers[:-1], digests)]
             while True:

@@ -32,12 +32,15 @@ class LogFilter:
     def as_of(self, connection: Connection, head: validity.Head) -> BloomFilter:
         """A filter that is no older than the head, which was read in this transaction."""
         with self._lock:
-            if head.generation > self._generation:
-                self._bloom, self._generation, self._entry = shaped(head.shape), head.generation, None
-            if head.generation == self._generation and (self._entry is None or head.entry > self._entry):
-                for digests in validity.logged(connection, head, after=self._entry):
-                    self._bloom.add(digests)
-                self._entry = head.entry
+            if head.generation < self._generation:
+                return self._bloom
+            is_anew = head.generation > self._generation
+            bloom, entry = (shaped(head.shape), None) if is_anew else (self._bloom, self._entry)
+            if entry is None or head.entry > entry:
+                for digests in validity.logged(connection, head, after=entry):
+                    bloom.add(digests)
+                # Only now: a reading that breaks off must not leave older transactions half a filter.
+                self._bloom, self._generation, self._entry = bloom, head.generation, head.entry
             return self._bloom
 
 

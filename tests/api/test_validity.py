@@ -8,6 +8,7 @@ from pydantic import SecretStr
 from app.errors import ConflictError
 from app.shop.shop import Shop
 from app.storage import validity
+from app.validity.filters import LogFilter
 from tests.hosts import another_host
 from tests.service import nextpick, running
 
@@ -135,6 +136,33 @@ def test_no_false_no_while_others_add_remove_and_rewrite_the_log(shared, monkeyp
             assert len(connection.execute(validity.log.select()).all()) < 15
 
 
+def test_rebuild_that_breaks_off_leaves_no_false_no_for_a_check_already_under_way(settings, monkeypatch):
+    def broken(*_, **__):
+        raise ConnectionError
+
+    with Shop(settings) as shop:
+        shop.validity.put("coupons", GROWING)
+        shop.validity.add("coupons", ["kept"])
+        with shop.database.read() as connection:
+            head = validity.head(connection, "coupons")
+            followed = LogFilter(head, bytes(16))
+            (digests,) = validity.logged(connection, head, after=None)
+            followed.as_of(connection, head)
+            monkeypatch.setattr(validity, "logged", broken)
+            with pytest.raises(ConnectionError):
+                followed.as_of(connection, head._replace(generation=head.generation + 1))
+            assert followed.as_of(connection, head).contains(digests).all()
+
+
+def test_set_past_the_limit_is_refused(client, monkeypatch):
+    monkeypatch.setattr("app.shop.validity.MOST_SETS", 1)
+    assert (
+        client.send_ok("PUT", "validity/coupons", {"capacity": 1e4, "error_rate": 0.1})["capacity"] == 10_000
+    )
+    assert client.put("/v1/validity/cards", json=GROWING).status_code == 409
+    assert client.put("/v1/validity/coupons", json=GROWING).status_code == 200
+
+
 def test_check_is_unavailable_rather_than_wrong_without_the_database(settings, cluster):
     with running(
         settings.model_copy(update={"database_url": SecretStr(cluster.new_database())}), worker=False
@@ -209,6 +237,7 @@ def test_value_reaches_no_error_log_or_file(settings, caplog):
         {"capacity": 10, "error_rate": 0.1, "bits": 8, "hashes": 1},
         {"capacity": 10, "error_rate": 0},
         {"capacity": 4_000_000_000, "error_rate": 1e-9},
+        {"bits": 8.5, "hashes": 1},
         {"bits": 10**15, "hashes": 1},
     ],
 )

@@ -1,5 +1,6 @@
 import math
 from concurrent.futures import ThreadPoolExecutor
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -24,16 +25,16 @@ def test_measured_rate_agrees_with_the_formula(bits, hashes, rate):
     bloom.add(digests(50_000))
     assert bloom.contains(STRANGERS).mean() == pytest.approx(rate, rel=0.05)
     assert bloom.false_positive_rate == pytest.approx(rate, rel=0.02)
-    assert (bloom.bits, bloom.hashes, bloom.count) == (bits, hashes, 50_000)
+    assert (bloom.bits, bloom.hashes) == (bits, hashes)
     assert bloom.estimated_count == pytest.approx(50_000, rel=0.01)
 
 
 @pytest.mark.parametrize(("capacity", "error_rate"), [(1, 0.01), (1000, 0.001), (5000, 0.5), (3, 1e-12)])
 def test_a_growing_filter_keeps_its_rate_and_never_says_a_false_no(capacity, error_rate):
     bloom, values = BloomFilter.growing(capacity, error_rate), digests(100_000)
-    for batch in np.split(values, [1, 2, 50, 7000, 7000]):
-        bloom.add(batch)
-        assert bloom.contains(values[: bloom.count]).all()
+    for start, end in pairwise([0, 1, 2, 50, 7000, 7000, len(values)]):
+        bloom.add(values[start:end])
+        assert bloom.contains(values[:end]).all()
     assert bloom.false_positive_rate <= error_rate
     assert bloom.contains(STRANGERS).mean() == pytest.approx(bloom.false_positive_rate, rel=0.15, abs=1e-6)
 
