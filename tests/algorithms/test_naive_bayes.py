@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from scipy.special import softmax
 
 from tests.algorithms.datasets import query_for
 from tests.algorithms.ratings import fit, from_table, planted, stranger
@@ -32,35 +33,28 @@ def test_only_smoothing_answers_for_ratings_that_nobody_shares(estimate):
     assert np.isfinite(fit("naive_bayes", TEXTBOOK, estimate=estimate).predict(odd, TEXTBOOK, FIFTH))
 
 
-@pytest.mark.parametrize("neighbours", [3, 100])
-def test_probabilities_agree_with_plain_counting(neighbours):
-    table = planted(users=80, items=12, density=0.7)[1].round().clip(1, 5)
+@pytest.mark.parametrize(("items", "neighbours"), [(12, 3), (12, 100), (900, 1000)])
+def test_probabilities_agree_with_plain_counting_even_past_underflow(items, neighbours):
+    table = planted(users=80, items=items, density=0.7)[1].round().clip(1, 5)
     data, levels = from_table(table), np.arange(1, 6)
     counts = (table[:, :, None] == levels).sum(axis=0)
     priors = counts + 5 * counts.sum(axis=0) / counts.sum()
     priors /= priors.sum(axis=1, keepdims=True)
     deviations, known = np.nan_to_num(table - np.nanmean(table, axis=0)), ~np.isnan(table) * 1.0
     strengths = np.abs(deviations[:, 0] @ deviations) / np.sqrt(known[:, 0] @ known)
-    expected = priors[0].copy()
+    expected = np.log(priors[0])
     for other in (1 + np.argsort(-strengths[1:]))[:neighbours]:
         raters = (table[:, :1] == levels) * known[:, other, None]
         agreeing = raters[table[:, other] == 4].sum(axis=0)
-        expected *= (agreeing + 10 * priors[other, 3]) / (raters.sum(axis=0) + 10)
-    model = fit("naive_bayes", data, smoothing=2, neighbours=neighbours)
-    found = figures(model, stranger(range(12), [4] * 12), data, 0, "probability")
-    assert list(found.values()) == pytest.approx(expected / expected.sum())
+        expected += np.log((agreeing + 10 * priors[other, 3]) / (raters.sum(axis=0) + 10))
+    model = fit("naive_bayes", data, smoothing=2, neighbours=neighbours, history_items=items)
+    found = figures(model, stranger(range(items), [4] * items), data, 0, "probability")
+    assert list(found.values()) == pytest.approx(softmax(expected), rel=1e-5, abs=0)
 
 
 def test_continuous_ratings_fall_into_a_few_levels():
     data = from_table(planted()[1])
     assert len(fit("naive_bayes", data, levels=6).explain(query_for(data, 0), data, 0)) == 6
-
-
-def test_a_thousand_neighbours_do_not_underflow():
-    data = from_table(planted(users=30, items=900, density=1)[1].round().clip(1, 5))
-    model = fit("naive_bayes", data, neighbours=1000, smoothing=5, history_items=1000)
-    query = stranger(range(900), np.random.default_rng(0).integers(1, 6, 900))
-    assert sum(figures(model, query, data, 0, "probability").values()) == pytest.approx(1)
 
 
 def test_only_the_latest_ratings_are_evidence():
