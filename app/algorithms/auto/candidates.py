@@ -5,7 +5,7 @@ from itertools import product
 import numpy as np
 
 from app.algorithms.auto.history import LATEST, RECENT, WEIGHINGS, WHOLE, Slots
-from app.algorithms.auto.lanes import LANES, above, above_anywhere, larger, times
+from app.algorithms.auto.lanes import LANES, above, above_anywhere, larger, prefetch, times
 from app.algorithms.kernel import Floats, Ints, Mask, fast_kernel
 from app.algorithms.vectors import LINE, load, store
 
@@ -41,50 +41,76 @@ def follow_links(
 
     Slot 0 holds no item, but each signal's peak outside the history.
     """
-    room = min(len(slots), len(items) + plan[:, 1].sum()) + 2
-    touched, space = np.empty(room, np.int32), np.empty((room + 1) * LINE, np.float32)
+    spans = _spans(items, starts, targets, weights, plan)
+    touched, places = _assign_slots(slots, items, targets, spans)
+    space = np.zeros((len(touched) + 1) * LINE, np.float32)
     aligned = np.int64(-np.int64(space.ctypes.data) // 4 % LINE)
-    cells, weighing = space[aligned : aligned + room * LINE], np.zeros(3 * LINE, np.float32)
-    sums, zeros, count = cells.view(LANES), load(weighing.view(LANES), 0), np.uint32(len(items) + 1)
-    for at in range(len(items)):
-        touched[at + 1] = items[at]
-        store(sums, at + 1, zeros)
+    cells, weighing = space[aligned : aligned + len(touched) * LINE], np.zeros(3 * LINE, np.float32)
+    sums, lanes, done = cells.view(LANES), weighing.view(LANES), np.uint32(0)
+    zeros = peaks = load(lanes, 0)
     for source in range(len(plan)):
-        begins, ends, links = starts[source], targets[source], weights[source]
-        followed, lanes = min(len(items), plan[source, 0]), weighing.view(LANES)
+        links = weights[source]
         for power in range(3):
             store(lanes, power, zeros)
-        for at in range(followed if len(ends) else 0):
+        for at in range(min(len(items), plan[source, 0])):
             for way in range(WAYS):
                 lane = WAYS * source + way
                 power = 0 if lane == SUPPORT else 2 if lane == STRENGTH else 1
                 weighing[power * LINE + lane] = own[at, way if power == 1 else WHOLE]
-            constant, linear, square, begin = (
-                load(lanes, 0),
-                load(lanes, 1),
-                load(lanes, 2),
-                begins[items[at]],
-            )
-            end = min(begins[items[at] + 1], begin + plan[source, 1] // followed)
-            for cell in range(np.uint32(begin), np.uint32(end)):
-                # Written without a branch, which would be mispredicted half of the time.
-                item = np.uint32(ends[cell])
-                is_new = np.uint32(slots[item] == 0)
-                slot = np.uint32(slots[item] + is_new * count)
-                touched[count], slots[item] = item, slot
-                store(sums, count, zeros)
-                link = links[cell]
-                store(
-                    sums,
-                    slot,
-                    load(sums, slot) + (link * (linear + link * square) + np.float32(link > 0) * constant),
-                )
-                count = np.uint32(count + is_new)
-    peaks = zeros
-    for place in range(len(items) + 1, count):
+            constant, linear, square = load(lanes, 0), load(lanes, 1), load(lanes, 2)
+            for cell in range(spans[source, at, 0], spans[source, at, 1]):
+                link, slot = links[np.uint32(cell)], places[done]
+                gain = link * (linear + link * square) + np.float32(link > 0) * constant
+                store(sums, slot, load(sums, slot) + gain)
+                done = np.uint32(done + 1)
+    for place in range(len(items) + 1, len(touched)):
         peaks = larger(peaks, load(sums, place))
     store(sums, 0, peaks)
-    return touched[:count], cells[: count * LINE].reshape(count, LINE)
+    return touched, cells.reshape(len(touched), LINE)
+
+
+@fast_kernel
+def _spans(
+    items: Ints, starts: tuple[Ints, ...], targets: tuple[Ints, ...], weights: tuple[Floats, ...], plan: Ints
+) -> Ints:
+    """sources × items × the first and the last-plus-one link to follow. Their fetching starts here."""
+    spans = np.zeros((len(plan), min(len(items), plan[:, 0].max()), 2), np.int32)
+    for source in range(len(plan)):
+        begins, ends, links = starts[source], targets[source], weights[source]
+        followed = min(len(items), plan[source, 0])
+        each = plan[source, 1] // max(followed, 1)
+        for at in range(followed):
+            begin = begins[items[at]]
+            end = min(begins[items[at] + 1], begin + each)
+            spans[source, at, 0], spans[source, at, 1] = begin, end
+            for cell in range(begin, end, LINE):
+                prefetch(ends, cell)
+                prefetch(links, cell)
+    return spans
+
+
+@fast_kernel
+def _assign_slots(slots: Slots, items: Ints, targets: tuple[Ints, ...], spans: Ints) -> tuple[Ints, Slots]:
+    """The item in each slot, and the slot that each followed link leads to."""
+    total = 0
+    for source in range(len(spans)):
+        for at in range(spans.shape[1]):
+            total += spans[source, at, 1] - spans[source, at, 0]
+    touched, places = np.empty(len(items) + total + 2, np.int32), np.empty(total, np.uint16)
+    for at in range(len(items)):
+        touched[at + 1] = items[at]
+    count, done = np.uint32(len(items) + 1), np.uint32(0)
+    for source in range(len(spans)):
+        ends = targets[source]
+        for at in range(spans.shape[1]):
+            for cell in range(spans[source, at, 0], spans[source, at, 1]):
+                # Written without a branch, which would be mispredicted half of the time.
+                item = np.uint32(ends[np.uint32(cell)])
+                is_new = np.uint32(slots[item] == 0)
+                slot = np.uint32(slots[item] + is_new * count)
+                touched[count], slots[item], places[done] = item, slot, slot
+                count, done = np.uint32(count + is_new), np.uint32(done + 1)
+    return touched[:count], places
 
 
 @fast_kernel

@@ -6,6 +6,7 @@ from typing import Any, cast
 import numpy as np
 from llvmlite import ir
 from numba import types
+from numba.core.cgutils import get_or_insert_function
 from numba.extending import intrinsic
 
 from app.algorithms.vectors import LINE
@@ -35,3 +36,18 @@ larger = _lanewise(lambda builder, left, right: builder.select(_greater(builder,
 # 1 in each lane where the first is greater, and 0 elsewhere.
 above = _lanewise(lambda builder, left, right: builder.uitofp(_greater(builder, left, right), left.type))
 above_anywhere = _lanewise(_any_greater, types.boolean)
+
+
+def _prefetch(_typing: Any, array: Any, _cell: Any) -> Any:
+    def emit(context: Any, builder: Any, _types: Any, values: Any) -> None:
+        pointer, number = ir.IntType(8).as_pointer(), ir.IntType(32)
+        cell = builder.gep(context.make_array(array)(context, builder, values[0]).data, [values[1]])
+        signature = ir.FunctionType(ir.VoidType(), [pointer, number, number, number])
+        function = get_or_insert_function(builder.module, signature, "llvm.prefetch.p0")
+        builder.call(function, [builder.bitcast(cell, pointer), number(0), number(3), number(1)])
+
+    return types.void(array, types.intp), emit
+
+
+# Starts fetching a cell of a contiguous array into the cache. It is harmless past the array's end.
+prefetch = cast(Callable[..., None], intrinsic(_prefetch))

@@ -67,28 +67,43 @@ class Ranker(NamedTuple):
 
 @fast_kernel
 def _scores(signals: Floats, linear: Floats, hidden: Floats, bias: Floats, output: Floats) -> Floats:
-    """Four candidates at a time, since one candidate's sum would wait for itself at every step."""
-    start, ending = load(bias.view(UNITS), 0), load(output.view(UNITS), 0)
-    count, zeros, rows = len(signals), np.float32(0) * start, hidden.reshape(hidden.size).view(UNITS)
-    scores = np.empty(count + 3, np.float32)
+    """Four candidates at a time, since one candidate's sum would wait for itself at every step.
+
+    Half of the signals are the same for all of a request's candidates, and are added up only once.
+    """
+    count, rows = len(signals), hidden.reshape(hidden.size).view(UNITS)
+    scores, spread = np.empty(count + 3, np.float32), np.zeros(len(linear), np.float32)
+    for row in range(1, count):
+        for signal in range(len(linear)):
+            spread[signal] += abs(signals[row, signal] - signals[0, signal])
+    start, ending, shared = load(bias.view(UNITS), 0), load(output.view(UNITS), 0), np.float32(0)
+    varying, found, zeros = np.empty(len(linear), np.uint32), 0, np.float32(0) * start
+    for signal in range(len(linear) if count else 0):
+        if spread[signal] == 0:
+            start += signals[0, signal] * load(rows, signal)
+            shared += signals[0, signal] * linear[signal]
+        else:
+            varying[found] = signal
+            found += 1
     for row in range(0, count, 4):
         b, c, d = min(row + 1, count - 1), min(row + 2, count - 1), min(row + 3, count - 1)
         first = second = third = fourth = start
-        for signal in range(len(linear)):
-            weights = load(rows, signal)
-            first += signals[row, signal] * weights
-            second += signals[b, signal] * weights
-            third += signals[c, signal] * weights
-            fourth += signals[d, signal] * weights
-        scores[row] = dot(larger(first, zeros), ending)
-        scores[row + 1] = dot(larger(second, zeros), ending)
-        scores[row + 2] = dot(larger(third, zeros), ending)
-        scores[row + 3] = dot(larger(fourth, zeros), ending)
-    for row in range(count):
-        score = np.float32(0)
-        for signal in range(len(linear)):
-            score += signals[row, signal] * linear[signal]
-        scores[row] += score
+        one = two = three = four = shared
+        for place in range(found):
+            column = varying[place]
+            w, x, y, z = signals[row, column], signals[b, column], signals[c, column], signals[d, column]
+            units, weight = load(rows, column), linear[column]
+            first, second, third, fourth = (
+                first + w * units,
+                second + x * units,
+                third + y * units,
+                fourth + z * units,
+            )
+            one, two, three, four = one + w * weight, two + x * weight, three + y * weight, four + z * weight
+        scores[row] = one + dot(larger(first, zeros), ending)
+        scores[row + 1] = two + dot(larger(second, zeros), ending)
+        scores[row + 2] = three + dot(larger(third, zeros), ending)
+        scores[row + 3] = four + dot(larger(fourth, zeros), ending)
     return scores[:count]
 
 

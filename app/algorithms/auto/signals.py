@@ -13,7 +13,7 @@ from app.algorithms.auto.history import (
     WHOLE,
     Slots,
 )
-from app.algorithms.auto.lanes import times
+from app.algorithms.auto.lanes import prefetch, times
 from app.algorithms.auto.text import BUCKETS, Buckets
 from app.algorithms.auto.traits import ITEM_SIGNALS
 from app.algorithms.kernel import Floats, Ints, fast_kernel
@@ -61,6 +61,11 @@ def describe(
 ) -> Floats:
     """candidates × SIGNALS, each as ±log₂(1 + |value|). A row does not depend on the other candidates."""
     signals = np.empty((len(candidates), WIDTH), np.float32)
+    for needed in (items[:FACTOR_ITEMS], candidates):
+        for item in needed:
+            prefetch(traits, item * ITEM_WIDTH)
+            for line in range(0, FACTORS, LINE):
+                prefetch(factors, item * FACTORS + line)
     _add_links(signals, candidates, slots, items, own, customer, sums, traits)
     _add_factors(signals, candidates, items, own, factors, diagonal)
     _add_text(signals, candidates, items, own, buckets, term_weights)
