@@ -1,5 +1,6 @@
 """What a scenario's lists led to, variant by variant."""
 
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -143,10 +144,8 @@ def _by_customer(shop: Shop, run: Run) -> tuple[Longs, Longs, int, Outcomes]:
     # A day early, for hosts whose clocks are behind.
     since = run.started_at - DAY
     with shop.database.read() as connection:
-        blocks = [
-            np.array(list(map(tuple, block))) for block in impressions.of_run(connection, run.key, since)
-        ]
-        rows = np.concatenate([np.empty((0, len(Impressions._fields)), np.int64), *blocks])
+        cells = chain.from_iterable(impressions.of_run(connection, run.key, since))
+        rows = np.fromiter(cells, np.int64).reshape(-1, len(Impressions._fields))
         credited, gains = _credits(connection, shop.replica.catch_up().catalogue, run, since)
     day, subject, _, variant, _, lists = rows[np.argsort(rows[:, Impressions._fields.index("first_time")])].T
     # An event counts only with its impression, so that both go when a day expires or a customer is erased.
@@ -168,24 +167,24 @@ def _by_customer(shop: Shop, run: Run) -> tuple[Longs, Longs, int, Outcomes]:
 
 def _credits(connection: Connection, catalogue: Catalogue, run: Run, since: int) -> tuple[Longs, Doubles]:
     """For each list that events name: its day and subject; and its click, purchases and revenue."""
-    by_list: dict[str, list[float]] = {}
+    # Flat, because a list for each would keep the garbage collector busy.
+    places: dict[str, int] = {}
+    origins: list[int] = []
+    gains: list[float] = []
     for list_id, kind, item, quantity, price in impressions.credited(connection, id_prefix(run.key), since):
-        gains = by_list.setdefault(list_id, [0, 0, 0])
+        if (at := places.get(list_id)) is None:
+            if not (parts := RECOMMENDATION_ID.fullmatch(list_id)):
+                continue
+            at = places[list_id] = len(gains)
+            origins += int(parts[1], 16), int(parts[2], 16)
+            gains += 0, 0, 0
         if kind in CLICKS:
-            gains[0] = 1
+            gains[at] = 1
         elif kind in (Kind.PURCHASE, Kind.RETURN):
             amount = (_list_price(catalogue, item) if price is None else price) * (quantity or 1)
-            gains[1] += kind == Kind.PURCHASE
-            gains[2] += amount if kind == Kind.PURCHASE else -abs(amount)
-    parsed = [
-        (parts, gains)
-        for list_id, gains in by_list.items()
-        if (parts := RECOMMENDATION_ID.fullmatch(list_id))
-    ]
-    return (
-        np.array([(int(parts[1], 16), int(parts[2], 16)) for parts, _ in parsed], np.int64).reshape(-1, 2),
-        np.array([gains for _, gains in parsed], np.float64).reshape(-1, 3),
-    )
+            gains[at + 1] += kind == Kind.PURCHASE
+            gains[at + 2] += amount if kind == Kind.PURCHASE else -abs(amount)
+    return np.array(origins, np.int64).reshape(-1, 2), np.array(gains, np.float64).reshape(-1, 3)
 
 
 def _list_price(catalogue: Catalogue, item: int) -> float:

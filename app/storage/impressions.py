@@ -1,10 +1,23 @@
 """How many lists each scenario showed each customer on each day, and the events credited to them."""
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from hashlib import blake2b
+from itertools import chain
 from typing import Any, NamedTuple
 
-from sqlalchemy import BigInteger, Column, Connection, Integer, Table, delete, func, or_, select, tuple_
+from sqlalchemy import (
+    BigInteger,
+    Column,
+    Connection,
+    Integer,
+    Select,
+    Table,
+    delete,
+    func,
+    or_,
+    select,
+    tuple_,
+)
 from sqlalchemy.dialects import postgresql, sqlite
 
 from app.records import DAY, UNKNOWN_TIME
@@ -14,6 +27,8 @@ from app.storage.tables import events, metadata, shop, users
 # The subject of lists that named no customer.
 ANONYMOUS = 0
 TRIM_ROWS = 5000
+# Thousands of rows alive at once would set off the garbage collector, which costs more than reading them.
+ROWS_AT_ONCE = 250
 
 # The one index serves all: writes stay within today's pages, and a customer takes one look-up a day.
 impressions = Table(
@@ -61,10 +76,10 @@ def add(connection: Connection, rows: Sequence[Impressions]) -> None:
         connection.execute(summed, [row._asdict() for row in rows])
 
 
-def of_run(connection: Connection, run_key: int, since: int) -> Iterator[Sequence[Sequence[int]]]:
-    """Blocks of rows, with the columns of `Impressions`."""
+def of_run(connection: Connection, run_key: int, since: int) -> Iterable[Sequence[int]]:
+    """Rows with the columns of `Impressions`."""
     query = select(impressions).where(impressions.c.day >= since // DAY, impressions.c.run_key == run_key)
-    return connection.execute(query, execution_options={"yield_per": 20_000}).partitions()
+    return _streamed(connection, query)
 
 
 def of_customers(connection: Connection, user_ids: Iterable[str]) -> list[Impressions]:
@@ -72,14 +87,14 @@ def of_customers(connection: Connection, user_ids: Iterable[str]) -> list[Impres
     return [Impressions(*row) for row in connection.execute(query)]
 
 
-def credited(connection: Connection, prefix: str, since: int) -> Iterator[Sequence[Any]]:
+def credited(connection: Connection, prefix: str, since: int) -> Iterable[Sequence[Any]]:
     """(recommendation_id, kind, item_number, value, price) of the events whose id has this prefix."""
     columns = [events.c[name] for name in ("recommendation_id", "kind", "item_number", "value", "price")]
     query = select(*columns).where(
         or_(events.c.time >= since, events.c.time == UNKNOWN_TIME),
         events.c.recommendation_id.startswith(prefix),
     )
-    yield from connection.execute(query, execution_options={"yield_per": 20_000})
+    return _streamed(connection, query)
 
 
 def forget(connection: Connection, user_ids: Iterable[str]) -> int:
@@ -91,6 +106,11 @@ def trim(connection: Connection, *, older_than: int) -> int:
     key = list(impressions.primary_key)
     oldest = select(*key).where(impressions.c.day < max(older_than // DAY, 0)).limit(TRIM_ROWS)
     return connection.execute(delete(impressions).where(tuple_(*key).in_(oldest))).rowcount
+
+
+def _streamed(connection: Connection, query: Select[Any]) -> Iterable[Sequence[Any]]:
+    result = connection.execute(query, execution_options={"yield_per": ROWS_AT_ONCE})
+    return chain.from_iterable(result.partitions())
 
 
 def _rows_of(connection: Connection, user_ids: Iterable[str]) -> list[Any]:
