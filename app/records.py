@@ -120,17 +120,29 @@ Timestamp = Annotated[int, PlainValidator(parse_time, json_schema_input_type=str
 # The name of a model, a scenario or a set: safe in a path.
 Name = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}$")]
 Line = Annotated[str, StringConstraints(max_length=4096)]
+
+
 # OpenAPI would state the bounds as floats, which client generators cannot read back as integers.
+def one_fault(cure: str) -> GetPydanticSchema:
+    """For a union: one message, in place of one for each of its members."""
+
+    def schema(source: Any, handler: GetCoreSchemaHandler) -> CoreSchema:
+        return core_schema.custom_error_schema(handler(source), "one_of", custom_error_message=cure)
+
+    return GetPydanticSchema(schema)
+
+
 WholeNumber = Annotated[
     StrictInt, Field(ge=-(2**63), lt=2**63), WithJsonSchema({"type": "integer", "format": "int64"})
 ]
-Attribute = (
+Attribute = Annotated[
     StrictBool
     | WholeNumber
     | Annotated[float, Field(strict=True, allow_inf_nan=False)]
     | Line
-    | Annotated[list[Line], Field(max_length=1000)]
-)
+    | Annotated[list[Line], Field(max_length=1000)],
+    one_fault("Give a number, true, false, text of up to 4,096 characters, or up to 1,000 such texts"),
+]
 
 
 @with_config(ConfigDict(extra="forbid"))

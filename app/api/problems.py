@@ -52,6 +52,8 @@ def _fault(error: Mapping[str, Any]) -> Fault:
     path = list(error["loc"])
     row = path.pop(0) if path and isinstance(path[0], int) else None
     detail = _PLAINER.get(error["type"], error["msg"].removeprefix("Value error, ")).rstrip(".")
+    if error["type"] == "extra_forbidden" and path in (["item_id"], ["item_ids"]):
+        detail += ". A list takes `item_id`, repeated, in a URL, and `item_ids` in a body"
     return {"row": row, "field": ".".join(str(step)[:80] for step in path) or None, "detail": detail}
 
 

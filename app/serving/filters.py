@@ -8,16 +8,13 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
-    GetCoreSchemaHandler,
-    GetPydanticSchema,
     StrictBool,
     StrictFloat,
     StringConstraints,
     model_validator,
 )
-from pydantic_core import CoreSchema, core_schema
 
-from app.records import Line, Number, WholeNumber
+from app.records import Line, Number, WholeNumber, one_fault
 from app.state.fields import ALWAYS_THERE, LONG_FIELDS
 
 MOST_CONDITIONS = 100
@@ -39,15 +36,6 @@ class Viewed(Strict):
 
     viewed: FieldName
     times: Number | None = Field(None, description="Multiplies a number: 1.2 is a fifth more.")
-
-
-def one_fault(cure: str) -> GetPydanticSchema:
-    """For a union: one message, in place of one for each of its members."""
-
-    def schema(source: Any, handler: GetCoreSchemaHandler) -> CoreSchema:
-        return core_schema.custom_error_schema(handler(source), "operand", custom_error_message=cure)
-
-    return GetPydanticSchema(schema)
 
 
 Value = StrictBool | WholeNumber | StrictFloat | Line

@@ -124,3 +124,9 @@ def test_merges_that_build_on_each_other_need_separate_requests(client):
     for merge in chain:
         client.write("user-merges", merge)
     assert [(user["user_id"], user["events"]) for user in client.read("users")["users"]] == [("anne", 1)]
+
+
+def test_nested_attribute_is_refused_with_what_an_attribute_may_be(client):
+    problem = client.post("/v1/items", json={"item_id": "mug", "attributes": {"size": {"cm": 9}}}).json()
+    assert (problem["field"], len(problem["errors"])) == ("attributes.size", 1)
+    assert "a number" in problem["detail"]
