@@ -21,7 +21,13 @@ def of_events(events: Sequence[Event], stamp: int) -> EventBatch:
                 raise InvalidInputError(
                     "An event needs a user_id, or a basket_id for a guest.", row=row, field="user_id"
                 )
-    required = user_ids, _column(events, "item_id"), _column(events, "type"), _times(events, stamp)
+    types = _column(events, "type")
+    if "rating" in types:
+        # That type would make the whole batch one of ratings.
+        raise InvalidInputError(
+            "A rating is not an event. Post it to /v1/ratings.", row=types.index("rating"), field="type"
+        )
+    required = user_ids, _column(events, "item_id"), types, _times(events, stamp)
     optional = column("value"), column("price"), basket_ids
     occurrences = _occurrences([*required, *filter(None, optional)], event_ids) if len(events) > 1 else None
     return EventBatch(*required, *optional, event_ids, column("recommendation_id"), occurrences, stamp)

@@ -197,3 +197,12 @@ def test_shop_adds_its_own_event_type_and_sets_its_scale(client):
     assert stats["events_by_type"] == {"share": 1, "view": 1}
     assert [(unused["events"], "view" in unused["reason"]) for unused in stats["unused"]] == [(1, True)]
     assert client.post("/v1/ratings", json={"user_id": "a", "item_id": "b", "rating": 21}).status_code == 422
+
+
+@pytest.mark.parametrize("fields", [{}, {"value": 4}, {"value": 4, "event_id": "e"}])
+def test_rating_sent_as_an_event_is_refused_and_turns_no_purchase_into_a_rating(client, fields):
+    rating = {"user_id": "ann", "item_id": "mug", "type": "rating"} | fields
+    purchase = {"user_id": "ann", "item_id": "pot", "type": "purchase", "value": 2}
+    problem = client.post("/v1/events", json=[rating, purchase]).json()
+    assert (problem["status"], problem["row"], "/v1/ratings" in problem["detail"]) == (422, 0, True)
+    assert (client.read("ratings")["ratings"], client.read("events")["events"]) == ([], [])
