@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from app.errors import InvalidInputError
-from app.files.layouts import Layout, layout_of
+from app.files.layouts import Layout, layout_of, system_layout
 from app.files.names import REQUIRED, TYPE_SYNONYMS, USUAL_COLUMNS, plain
 from app.files.options import ImportOptions
 from app.files.table import MOST_COLUMNS, Table
@@ -66,6 +66,9 @@ class HeaderFinder:
 
     def map_columns(self, table: Table) -> tuple[Layout, dict[str, int]]:
         """The layout, and the position of each field's column."""
+        if self.kind == "items" and (orders := system_layout(table.headers, "events")):
+            # Its other columns would become attributes, and show customers' addresses in every list.
+            raise InvalidInputError(f"it holds {orders.name}, not a catalogue. Import it as events.")
         layout = layout_of(table.headers, self.kind)
         fields = {*layout.columns, *USUAL_COLUMNS[self.kind]}
         chosen = {}
@@ -131,14 +134,15 @@ class HeaderFinder:
                 free.remove(candidates[0])
 
         if self.kind == "items":
-            for field in ("item_id", "title", "categories"):
-                take(field, free)
+            take("item_id", free)
+            take("title", free)
+            take("categories", [n for n in free[:1] if not _holds_times(columns[n])])
             return found
         if self.kind == "events":
             take("type", [n for n in free if _mostly([plain(cell) in types for cell in columns[n]])])
         take("user_id", free)
         take("item_id", free)
-        take("timestamp", [n for n in free if _mostly([TIME.fullmatch(c[:80]) for c in columns[n]])])
+        take("timestamp", [n for n in free if _holds_times(columns[n])])
         numbers = [n for n in free if _mostly([NUMBER.fullmatch(cell) for cell in columns[n]])]
         take("rating" if self.kind == "ratings" else "value", numbers)
         if "timestamp" not in found and free == [3]:
@@ -170,6 +174,10 @@ def _is_note(rows: list[list[str]], at: int) -> bool:
         or first.endswith(":")
         or (at < 5 and len(rows[at]) < min(map(len, rows[-2:])) - 1)
     )
+
+
+def _holds_times(cells: Sequence[str]) -> bool:
+    return _mostly([TIME.fullmatch(cell[:80]) for cell in cells])
 
 
 def _mostly(findings: Sequence[object]) -> bool:

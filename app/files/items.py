@@ -17,7 +17,8 @@ from app.records import Item
 TEXT_FIELDS = ("title", "description", "url", "image_url")
 CATEGORY_FIELDS = ("categories", "subcategory", "subsubcategory")
 YES = frozenset(
-    {"true", "yes", "y", "t", "1", "x", "ja", "wahr", "oui", "vrai", "si", "instock", "available"}
+    {"true", "yes", "y", "t", "1", "x", "ja", "wahr", "oui", "vrai", "si"}
+    | {"instock", "available", "preorder", "backorder", "onbackorder"}
 )
 NO = frozenset({"false", "no", "n", "f", "0", "nein", "falsch", "non", "faux", "outofstock", "soldout"})
 # Leading zeros and long rows of digits mark codes, which stay text.

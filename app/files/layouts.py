@@ -71,6 +71,7 @@ _SHOPIFY_SOLD_OUT = (
     _says("quantity", r"-.*|0+([.,]0*)?") & ~_says("policy", "continue|true") & ~_says("tracker", "none")
 )
 _SHOPIFY_IS_VARIANT = pl.any_horizontal(col("item_id", "price", "option", "title").is_not_null())
+_WOOCOMMERCE_ONLY = "quantityrefund|customeruser(id)?|productnetrevenue"
 
 LAYOUTS = (
     Layout(
@@ -145,7 +146,7 @@ LAYOUTS = (
                 .then(col("any_in_stock").is_not_null())
                 .otherwise(~_SHOPIFY_SOLD_OUT)
                 & ~_says("published", "false")
-                & ~_says("status", "draft|archived")
+                & ~_says("status", "draft|archived|unlisted")
             ).cast(pl.String),
         },
         stand_ins=names(item_id="group_id"),
@@ -157,17 +158,17 @@ LAYOUTS = (
         "events",
         marks=(
             "order(number|id)",
-            "emailbilling|billingemail|quantityrefund|customeruser(id)?",
-            "(order)?status",
+            f"emailbilling|billingemail(address)?|{_WOOCOMMERCE_ONLY}",
+            f"(order)?status|{_WOOCOMMERCE_ONLY}",
         ),
         columns=names(
             user_id="customeruserid customerid customeruser",
-            email="emailbilling billingemail customeremail",
+            email="emailbilling billingemail billingemailaddress customeremail email",
             item_id="sku itemsku productsku",
             variation_id="variationid",
             product_id="productid",
             timestamp="orderdate datecreated paiddate date",
-            value="quantityrefund quantity qty itemquantity",
+            value="quantityrefund quantity qty itemquantity productqty",
             price="itemcost itemprice unitprice price",
             basket_id="ordernumber orderid",
             title="itemname productname",
@@ -181,9 +182,11 @@ LAYOUTS = (
         },
         derived={
             "user_id": when(col("user_id").is_null()).then("email").otherwise(_unless("user_id", "0")),
-            "item_id": pl.coalesce("item_id", _unless("variation_id", "0"), "product_id"),
+            "item_id": pl.coalesce(
+                "item_id", _unless("variation_id", "0"), _unless("product_id", "0"), "title"
+            ),
         },
-        stand_ins=names(user_id="email", item_id="variation_id product_id"),
+        stand_ins=names(user_id="email", item_id="variation_id product_id title"),
     ),
     Layout(
         "WooCommerce products",
@@ -205,12 +208,16 @@ LAYOUTS = (
             image_url="images",
             url="externalurl",
             published="published",
+            visibility="visibilityincatalog",
             in_stock="instock",
         ),
         family=pl.coalesce("group_id", "item_id", lit("id:") + col("product_id")),
         shared={
             f"parent_{name}": when(col("group_id").is_null()).then(name)
-            for name in ("title", "description", "categories", "brand", "tags", "image_url", "published")
+            for name in (
+                *("title", "description", "categories", "brand", "tags", "image_url"),
+                *("published", "visibility"),
+            )
         },
         skips={"parents of variations": _says("product_type", "variable.*")},
         derived={
@@ -226,6 +233,7 @@ LAYOUTS = (
                 ~_says("in_stock", "0|false|no")
                 & ~_says("published", "0|-1|false")
                 & ~_says("parent_published", "0|-1|false")
+                & ~_says("parent_visibility", "hidden")
             ).cast(pl.String),
         },
         stand_ins=names(item_id="product_id"),
@@ -261,9 +269,16 @@ def layout_of(headers: Sequence[str], kind: RecordKind) -> Layout:
     """MovieLens and Amazon Personalize need no entry: their columns have usual names."""
     if tuple(headers) == EXPORT_COLUMNS[kind]:
         return Layout("nextpick", kind, (), USUAL_COLUMNS[kind], exact=True)
+    if layout := system_layout(headers, kind):
+        return layout
+    cancelled = _says("status", "(wc-)?(cancell?ed|failed)|storniert")
+    skips = {"cancelled orders": cancelled} if kind == "events" else {}
+    return Layout("table", kind, (), USUAL_COLUMNS[kind], skips=skips, other_columns_are_attributes=True)
+
+
+def system_layout(headers: Sequence[str], kind: RecordKind) -> Layout | None:
     spelled = [plain(header) for header in headers]
     for layout in LAYOUTS:
         if layout.kind == kind and all(any(re.fullmatch(mark, s) for s in spelled) for mark in layout.marks):
             return layout
-    skips = {"cancelled orders": _says("status", "cancell?ed|storniert")} if kind == "events" else {}
-    return Layout("table", kind, (), USUAL_COLUMNS[kind], skips=skips, other_columns_are_attributes=True)
+    return None

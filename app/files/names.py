@@ -23,7 +23,8 @@ def names(**fields: str) -> Names:
 
 _USER = """userid customerid clientid memberid buyerid shopperid reviewerid accountid customernumber
     customerno custid customerkey uid kundennummer kundennr kundenid idclient idcliente customeremail email
-    emailaddress user customer client kunde cliente klant username visitorid userpseudoid anonymousid"""
+    emailaddress buyeremail billingemail user customer client kunde cliente klant username visitorid
+    userpseudoid anonymousid"""
 _ITEM = """itemid sku productsku itemsku variantsku stockcode productid variantid articleid movieid bookid
     itemcode productcode itemnumber itemno productnumber productno articlenumber artikelnummer artikelnr
     artikelid produktid idproduit idproducto asin parentasin isbn ean gtin upc iid"""
@@ -33,7 +34,8 @@ _TITLE = (
 )
 _TIME = """timestamp eventtimestamp eventtime datetime invoicedate orderdate ordertime purchasedate
     transactiondate eventdate createdat orderedat purchasedat ratedat occurredat date time ts created
-    unixreviewtime unixtime orderpurchasetimestamp bestelldatum rechnungsdatum zeitstempel datum zeit fecha"""
+    sentat unixreviewtime unixtime orderpurchasetimestamp bestelldatum rechnungsdatum zeitstempel datum zeit
+    fecha"""
 _PRICE = "price unitprice itemprice productprice priceeach einzelpreis preis prix precio prezzo prijs"
 
 USUAL_COLUMNS: Mapping[RecordKind, Names] = MappingProxyType(
@@ -44,7 +46,8 @@ USUAL_COLUMNS: Mapping[RecordKind, Names] = MappingProxyType(
             type="eventtype feedbacktype event eventname action interaction interactiontype behavior type",
             timestamp=_TIME,
             time_of_day="timeofday time ordertime eventtime uhrzeit zeit heure hora",
-            value="value quantity qty eventvalue quantityordered units menge anzahl quantite seconds",
+            # Beside a quantity, a column named value holds money.
+            value="quantity qty value eventvalue quantityordered units menge anzahl quantite seconds",
             price=_PRICE,
             basket_id="""basketid orderid ordernumber orderno invoiceno invoiceid invoicenumber transactionid
                 cartid receiptid bestellnummer bestellnr rechnungsnummer basket order invoice transaction

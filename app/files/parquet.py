@@ -51,8 +51,21 @@ def _as_text(column: pl.Series) -> pl.Series:
     if dtype.is_float():
         # pandas turns a column of ids into floats as soon as one is missing.
         return column.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
+    if dtype.is_decimal():
+        # Warehouses store whole ids with a scale.
+        return column.cast(pl.String).str.replace(r"\.0+$", "")
+    if dtype == pl.Binary:
+        return pl.Series([None if cell is None else _from_bytes(cell) for cell in column], dtype=pl.String)
     if dtype.is_nested():
         return pl.Series([cell_text(value) for value in column.to_list()], dtype=pl.String)
     if isinstance(dtype, pl.Duration):
         return (column.dt.total_microseconds() / 1e6).cast(pl.String)
     return column.cast(pl.String)
+
+
+def _from_bytes(cell: bytes) -> str:
+    """Older writers store text as bytes. Other bytes, such as a UUID's, are written in hex."""
+    try:
+        return cell.decode()
+    except UnicodeDecodeError:
+        return cell.hex()

@@ -63,6 +63,8 @@ class Rows:
         self.flag(
             ids.str.len_chars() > LONGEST_ID, field, f"the {field} {{}} is over {LONGEST_ID} characters"
         )
+        cause = f"the {field} {{}} holds a tab; if tabs part the cells, pass --format tsv"
+        self.flag(ids.str.contains("\t", literal=True), field, cause)
         self.flag(~ids.str.contains(ID_PATTERN), field, f"the {field} {{}} holds a control character")
         if not exact:
             self.flag(

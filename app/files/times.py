@@ -17,7 +17,9 @@ ISO = re.compile(r"\d{4}-\d\d-\d\d([T ])\d\d:\d\d:\d\d(\.\d{3}|\.\d{6})?(Z|\+00:
 CLOCK = (
     r"(?i)^(?P<before>.*?)(?P<hour>\d{1,2}):(?P<minute>\d\d)(?::(?P<second>\d\d)(?:[.,](?P<fraction>\d+))?)?"
     r"\s*(?:(?P<half>[ap])\.?\s?m\b\.?)?"
-    r"\s*(?P<zone>(?:GMT|UTC)?[+-]\d\d?(?::?\d\d)?|(?:Z|UTC|GMT|[CEWM]ES?[TZ]|[ECMP][SD]T|BST|JST)\b)?"
+    r"\s*(?:(?P<zone>(?:GMT|UTC)?[+-]\d\d?(?::?\d\d)?|(?:Z|UTC|GMT|[CEWM]ES?[TZ]|[ECMP][SD]T|BST|JST)\b)"
+    # Go follows an offset with the zone's name.
+    r"(?: [A-Z]{3,5}$)?)?"
     r"(?:\s*(?:UTC|\(.*\)|\[.*\]))?(?P<after>.*)$"
 )
 DAY_AND_CLOCK = r"^[0-9./-]{6,10} [0-9]{1,2}:[0-9]{2}(?::[0-9]{2})?(?: [AP]M| [+-][0-9]{4})?$"

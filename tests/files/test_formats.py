@@ -4,6 +4,7 @@ import io
 import json
 import zipfile
 from datetime import datetime, time
+from decimal import Decimal
 from itertools import product
 
 import polars as pl
@@ -272,3 +273,9 @@ def test_a_character_cut_by_the_sample_is_still_utf_8(spool, monkeypatch, shift)
     monkeypatch.setattr("app.files.text.BLOCK", 16)
     title = "x" * shift + "赤い😀シャツ"
     assert items(spool(f"sku,title\n1,{title}\n", "items"))[0]["title"] == title
+
+
+def test_parquet_ids_may_be_decimals_or_bytes(spool):
+    ids = {"user": [Decimal("17850.00"), Decimal("100.00")], "item": [b"mug", b"\xff\x01"]}
+    pl.DataFrame(ids).write_parquet(file := io.BytesIO())
+    assert events(spool(file.getvalue()), "user_ids item_ids") == [("17850", "mug"), ("100", "ff01")]

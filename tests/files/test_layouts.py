@@ -138,3 +138,73 @@ def test_a_bad_item_names_its_line(spool, text, message):
 def test_an_empty_catalogue_cannot_mark_everything_unavailable(spool):
     with pytest.raises(InvalidInputError, match="holds no items"):
         spool("sku,title\n", "items", mark_missing_unavailable=True)
+
+
+@pytest.mark.parametrize(
+    "header",
+    [
+        "Order ID,Customer User ID,SKU,Quantity,Billing Email",
+        "order_id,customer_id,product_id,product_qty,product_net_revenue",
+    ],
+)
+def test_woocommerce_orders_are_known_without_a_status(spool, header):
+    found = spool(f"{header}\n1,0,9,2,\n2,5,9,3,\n")
+    assert events(found, "user_ids values") == [(None, 2), ("5", 3)]
+
+
+def test_woocommerce_line_with_no_sku_or_product_id_goes_by_its_name(spool):
+    found = spool(
+        "Order Number,Order Status,Email (Billing),SKU,Item Name\n"
+        "1,Completed,a@example.com,MUG,Mug\n1,Completed,a@example.com,,Plain tote\n"
+    )
+    assert column(found, "item_ids") == ["MUG", "Plain tote"]
+
+
+def test_woocommerce_product_hidden_from_the_shop_is_unavailable(spool):
+    found = spool(
+        "ID,Type,Name,Published,Visibility in catalog,Regular price,Parent\n1,simple,Mug,1,hidden,4,\n"
+        "2,variable,Cup,1,hidden,,\n3,variation,Cup - S,1,visible,4,id:2\n4,simple,Pot,1,visible,4,\n",
+        "items",
+    )
+    assert [item["available"] for item in items(found)] == [False, False, True]
+
+
+def test_orders_are_refused_as_a_catalogue_which_would_publish_their_emails(spool):
+    with pytest.raises(InvalidInputError, match="Shopify orders, not a catalogue"):
+        spool("Name,Email,Lineitem quantity,Lineitem sku,Id\n#1,ann@example.com,1,MUG,5001\n", "items")
+
+
+def test_failed_orders_are_skipped_in_any_table(spool):
+    found = spool("user,sku,status\n1,a,wc-cancelled\n1,b,Failed\n1,c,paid\n")
+    assert (column(found, "item_ids"), found.summary.skipped) == (["c"], {"cancelled orders": 2})
+
+
+def test_quantity_wins_over_the_value_of_a_line(spool):
+    assert column(spool("user,sku,value,quantity\n1,a,59.90,2\n"), "values") == [2]
+
+
+def test_release_date_in_a_bare_catalogue_is_no_category(spool):
+    found = spool("1|Up (2009)|29-May-2009||0|1\n2|Big (1988)|03-Jun-1988||1|0\n", "items")
+    assert items(found)[0] == {"item_id": "1", "title": "Up (2009)"}
+
+
+def test_product_feed_may_take_orders_ahead_of_stock(spool):
+    found = spool("id,availability\n1,preorder\n2,backorder\n3,out_of_stock\n", "items")
+    assert [item["available"] for item in items(found)] == [True, True, False]
+
+
+def test_gorse_time_goes_by_its_offset_and_not_its_zone_name(spool):
+    found = spool("feedback_type,user_id,item_id,time_stamp\nread,1,2,2025-02-03 12:00:00 +0800 CST\n")
+    assert column(found, "times") == [at("2025-02-03T04:00")]
+
+
+def test_tabs_that_commas_outweigh_are_named_with_the_cure(spool):
+    text = "u1\ti1\t3\t1,700,250,949\nu2\ti2\t4.5\t1,700,717,742\n"
+    with pytest.raises(InvalidInputError, match="pass --format tsv"):
+        spool(text, "ratings")
+    assert column(spool(text, "ratings", format="tsv"), "times")[0] == 1_700_250_949_000_000
+
+
+def test_personalize_stream_events_keep_their_time(spool):
+    found = spool('{"userId": "1", "itemId": "2", "eventType": "click", "sentAt": 1738575000}')
+    assert column(found, "times") == [at("2025-02-03T09:30")]
