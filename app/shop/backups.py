@@ -45,6 +45,10 @@ def back_up(settings: Settings, path: Path, progress: Progress) -> dict[str, Any
         _new_archive(path) as archive,
         database.read() as connection,
     ):
+        if path.exists() and not changes.head(connection).revision:
+            raise ConflictError(
+                f"This database is empty, so {path} is kept. Check NEXTPICK_DATA_DIR and NEXTPICK_DATABASE_URL."
+            )
         artefacts, versions = Artefacts(settings, database.identity), models.all_versions(connection)
         # Models first, before a training can retire one.
         saved = [each.artefact for each in versions if _write_model(archive, artefacts, each.artefact)]

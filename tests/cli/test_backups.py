@@ -156,3 +156,11 @@ def test_file_that_is_no_backup_is_neither_read_nor_overwritten(backup, settings
     with pytest.raises(InvalidInputError, match="is not a backup"):
         back_up(settings, backup, quietly)
     assert backup.read_bytes() == cut
+
+
+def test_backup_of_a_mistyped_data_folder_does_not_replace_a_good_one(settings, tmp_path):
+    back_up(shop_with(settings, "mug"), path := tmp_path / "nightly.zip", quietly)
+    good = path.read_bytes()
+    with pytest.raises(ConflictError, match="NEXTPICK_DATA_DIR"):
+        back_up(elsewhere(settings, "typo"), path, quietly)
+    assert path.read_bytes() == good
