@@ -22,7 +22,6 @@ commands = typer.Typer()
 
 Host = Annotated[str, typer.Option(help="The address to listen on; 0.0.0.0 for all.")]
 Port = Annotated[int, typer.Option(min=0, max=65535)]
-WORKER_NICENESS = 10
 SHUTDOWN_SECONDS = 10
 # A serving process that is silent for this long is replaced. Loading a large shop takes some of it.
 UNRESPONSIVE_SECONDS = 60
@@ -91,12 +90,12 @@ def application() -> "ASGIApp":
 @commands.command()
 def worker(until_input_ends: Annotated[bool, typer.Option(hidden=True)] = False) -> None:
     """Run jobs (training, imports, upkeep) without serving."""
+    from app.jobs.priority import LEARNING_NICENESS
     from app.jobs.rehearsal import rehearse_jobs
     from app.jobs.worker import Worker, parallel_map
     from app.shop.presence import announced
     from app.state.replica import Replica
 
-    os.nice(WORKER_NICENESS)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     settings = read_settings()
     _start_logging(settings)
@@ -104,7 +103,7 @@ def worker(until_input_ends: Annotated[bool, typer.Option(hidden=True)] = False)
         suppress(KeyboardInterrupt),
         nullcontext() if until_input_ends else announced(settings, None),
         parallel_map(settings) as parallel,
-        (working := Worker(replica := Replica(settings), parallel)).working(),
+        (working := Worker(replica := Replica(settings), parallel, LEARNING_NICENESS)).working(),
     ):
         threading.Thread(target=rehearse_jobs, args=(replica, working), name="rehearsal", daemon=True).start()
         sys.stdin.read() if until_input_ends else signal.pause()

@@ -8,6 +8,7 @@ from importlib import import_module
 from app.errors import JobCancelledError, NextpickError
 from app.jobs.cluster import DaskMap
 from app.jobs.leftovers import clear_job
+from app.jobs.priority import lower_priority
 from app.jobs.run import Result, Run
 from app.jobs.ticker import ticking
 from app.records import now
@@ -57,7 +58,12 @@ def _attempt(run: Run) -> Result | None:
         )
     lane, module, function = KINDS[run.job.kind]
     work: Callable[[Run], Result | None] = getattr(import_module(f"app.jobs.{module}"), function)
-    if lane == "learning" and (scheduler := run.replica.settings.dask_scheduler):
+    if lane != "learning":
+        return work(run)
+    if run.niceness:
+        # Not before: the thread that renews the lease would inherit it, and that one writes.
+        lower_priority(run.niceness)
+    if scheduler := run.replica.settings.dask_scheduler:
         with DaskMap(scheduler, lambda: run.progress(0)) as run.map:
             return work(run)
     return work(run)

@@ -12,6 +12,7 @@ from app.algorithms.table import algorithm_named, parse_params
 from app.errors import NextpickError, UnavailableError
 from app.jobs import memory
 from app.jobs.execution import KINDS
+from app.jobs.priority import lower_priority
 from app.jobs.run import context_for
 from app.jobs.worker import Worker
 from app.records import DAY, EVENT, Kind, now
@@ -35,6 +36,7 @@ def rehearse_jobs(replica: Replica, worker: Worker) -> None:
         while worker.is_busy:
             time.sleep(0.1)
 
+    lower_priority(worker.niceness)
     started = time.monotonic()
     give_way()
     warm_up()

@@ -34,6 +34,8 @@ class Run:
     replica: Replica
     job: Job
     map: ParallelMap
+    # How far learning lowers the priority of the thread that runs it.
+    niceness: int = 0
     fraction: float = 0
     # Set from another thread when the job is cancelled, or has passed to another worker.
     is_lost: bool = False

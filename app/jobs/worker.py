@@ -38,8 +38,8 @@ def parallel_map(settings: Settings) -> Iterator[ParallelMap]:
 
 
 class Worker:
-    def __init__(self, replica: Replica, parallel: ParallelMap) -> None:
-        self._replica, self._map = replica, parallel
+    def __init__(self, replica: Replica, parallel: ParallelMap, niceness: int = 0) -> None:
+        self._replica, self._map, self.niceness = replica, parallel, niceness
         self._running: dict[str, Run] = {}
         self._edition, self._next_look = -1, 0.0
 
@@ -79,7 +79,7 @@ class Worker:
                 with self._replica.database.write() as connection:
                     claimed = jobs.claim(connection, job, lease_end(self._replica.settings))
                 if claimed:
-                    self._running[lane] = Run(self._replica, claimed, self._map)
+                    self._running[lane] = Run(self._replica, claimed, self._map, self.niceness)
                     threading.Thread(target=self._run, args=(lane,), name=lane, daemon=True).start()
 
     def _give_way(self, unfinished: list[jobs.Job]) -> None:

@@ -1,13 +1,19 @@
+import os
 import platform
 import socket
 import subprocess
 import sys
+from contextlib import closing
 
 import numpy as np
 import psutil
 import pytest
 
-from app.jobs import training
+from app.algorithms.context import ThreadMap
+from app.jobs import importing, training
+from app.jobs.run import Run
+from app.jobs.worker import Worker
+from app.state.replica import Replica
 from tests import shops
 from tests.service import COMMAND, environment, eventually, running, working
 
@@ -76,3 +82,30 @@ def test_worker_gives_back_the_memory_of_a_finished_job(settings, monkeypatch):
     with running(settings) as client:
         peak_mb = shops.stock(client).train("popular")["peak_mb"]
         eventually(lambda: resident_mb() < peak_mb - 200, 30)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="elsewhere a process has one priority")
+def test_only_learning_runs_at_low_priority(settings, monkeypatch):
+    def niceness(_part=None):
+        return os.getpriority(os.PRIO_PROCESS, 0)
+
+    def job(run):
+        eventually(lambda: renewals)
+        return {"own": niceness()}
+
+    def learn(run):
+        return job(run) | {"kernels": run.map(niceness, [0])}
+
+    usual, renewals = niceness(), set()
+    monkeypatch.setattr(Run, "renew", lambda _run: renewals.add(niceness()))
+    monkeypatch.setattr(training, "train", learn)
+    monkeypatch.setattr(importing, "import_file", job)
+    with (
+        running(settings, worker=False) as client,
+        closing(Replica(settings)) as replica,
+        Worker(replica, ThreadMap(1), 19).working(),
+    ):
+        assert shops.stock(client).train("popular") == {"own": 19, "kernels": [19]}
+        upload = client.post("/v1/imports?kind=events", content="user,item\n1,a\n").json()
+        assert client.finished(upload)["result"] == {"own": usual}
+    assert renewals == {usual}
