@@ -13,15 +13,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from app.algorithms.context import Context
+from app.algorithms.context import Context, ThreadMap
 from app.algorithms.data import Matrix
 from app.algorithms.kernel import Doubles, Floats, Ints, fast_kernel
-from app.algorithms.vectors import Vectors, aligned_rows, as_vectors, dot, load, padded_width, store
+from app.algorithms.vectors import Vectors, aligned_rows, as_vectors, dot, load, padded_width, prefetch, store
 
 # Moving a row costs about as much as this many of its pairs.
 ROW_COST = 16
 # A residual whose square is smaller is rounding noise, and dividing by it could overflow.
 SOLVED = 1e-20
+# A pair's factors are fetched this many pairs early, which hides most of the wait for memory.
+AHEAD = np.uint64(12)
 
 
 class Block(NamedTuple):
@@ -41,14 +43,17 @@ class Side:
     basis: Doubles
     # XᵀX of the true factors.
     gramian: Doubles
+    # Not the context's map, since these write into one array.
+    threads: ThreadMap
 
     def transformed(self, transform: Doubles, out: Floats) -> Floats:
         """The true factors times `transform`, in the first rows of `out`."""
-        combined, start = _padded(self.basis @ transform, self.width, out.shape[1]), 0
-        for block in self.blocks:
-            np.matmul(block.factors, combined, out=out[start : start + len(block.factors)])
-            start += len(block.factors)
-        return out[:start]
+        combined = _padded(self.basis @ transform, self.width, out.shape[1])
+        *parts, _ = np.split(out, ends := np.cumsum([len(block.factors) for block in self.blocks]))
+        self.threads(
+            lambda at: np.matmul(self.blocks[at].factors, combined, out=parts[at]), range(len(parts))
+        )
+        return out[: max(ends, default=0)]
 
     def factors(self, rotation: Doubles) -> Floats:
         count = sum(len(block.factors) for block in self.blocks)
@@ -74,9 +79,10 @@ class Solver:
         start[np.diff(by_item.indptr) == 0] = 0
         scale = np.sqrt(12 * max(penalty, 1) / max(len(start), 1))
         gramian = (start.T @ start)[:factors, :factors].astype(np.float64) * scale**2
-        self.items = Side(self._split(by_item, start), identity * scale, gramian)
+        threads = ThreadMap(context.map.width)
+        self.items = Side(self._split(by_item, start), identity * scale, gramian, threads)
         unmoved = np.zeros((boosts.shape[0], width), np.float32)
-        self.users = Side(self._split(boosts, unmoved), identity, 0 * identity)
+        self.users = Side(self._split(boosts, unmoved), identity, 0 * identity, threads)
         self._held = aligned_rows(max(boosts.shape), width)
 
     def iterate(self, step: float) -> float:
@@ -126,13 +132,14 @@ def _move_rows(
     offsets: Ints, columns: Ints, boosts: Floats, rows: Vectors, held: Vectors, step: float
 ) -> float:
     """Two conjugate-gradient steps for each row. Each says how far the loss fell, so the loss is free."""
-    one, total = np.float32(1), 0.0
+    one, total, last = np.float32(1), 0.0, np.uint64(len(columns) - 1)
     for row in range(len(rows)):
         # Unsigned, or each look-up would check for a negative index.
         cells = range(np.uint64(offsets[row]), np.uint64(offsets[row + 1]))
         x = load(rows, row)
         residual, loss = -one * x, dot(x, x)
         for cell in cells:
+            prefetch(held, columns[min(cell + AHEAD, last)])
             y, boost = load(held, columns[cell]), boosts[cell]
             error = one - dot(x, y)
             residual += (one + boost * error) * y

@@ -74,6 +74,23 @@ def store(_typing: Any, vectors: Any, _row: Any, vector: Any) -> Any:
 
 
 @_primitive
+def prefetch(_typing: Any, vectors: Any, _row: Any) -> Any:
+    """Starts bringing a row into the cache."""
+    vector = Vector(vectors.dtype.size // 4)
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        byte, word = ir.IntType(8).as_pointer(), ir.IntType(32)
+        kind = ir.FunctionType(ir.VoidType(), [byte, word, word, word])
+        fetch = get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        first = builder.bitcast(_address(context, builder, signature, values, vector), byte)
+        for offset in range(0, vectors.dtype.size, 4 * LINE):
+            # For reading, into every level of the cache, as data.
+            builder.call(fetch, [builder.gep(first, [word(offset)]), word(0), word(3), word(1)])
+
+    return types.void(vectors, types.intp), emit
+
+
+@_primitive
 def dot(_typing: Any, left: Any, _right: Any) -> Any:
     def emit(_context: Any, builder: Any, _signature: Any, values: Any) -> Any:
         single, row = ir.FloatType(), left.machine_type
