@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from math import inf
+from math import isclose
 from typing import Any, NotRequired, Protocol, cast
 
 import numpy as np
@@ -206,12 +207,19 @@ def _narrowed(view: View, options: ListOptions) -> Mask:
 def _add_details(view: View, options: ListOptions, listing: Listing, entries: list[Entry]) -> None:
     view.afford(len(entries) * (FIELDS_EFFORT + len(options.fields) / 2))
     catalogue = view.state.catalogue
-    for listed, (item, product, _, source) in zip(listing, entries, strict=True):
+    for listed, (item, product, score, source) in zip(listing, entries, strict=True):
         if options.fields:
             document = catalogue.document(item)
             listed["fields"] = {name: shown_value(catalogue, item, document, name) for name in options.fields}
         if options.explain:
-            listed["explanation"] = explanations(view.state, source.explain(product))
+            reasons = source.explain(product)
+            total = sum(reason.share for reason in reasons)
+            if source.is_fallback and reasons and not isclose(total, score, rel_tol=1e-4):
+                reasons = [
+                    *reasons,
+                    Reason("baseline", score - total, label="placed after the model's own items"),
+                ]
+            listed["explanation"] = explanations(view.state, reasons)
 
 
 def _similar_source(view: View, name: str, model: Model, query: Query, n: int) -> Source:

@@ -150,3 +150,13 @@ def test_trending_and_best_rated_differ_from_bestselling(client):
     client.write("ratings", old)
     leaders = [client.listed("popular", by=by)[0] for by in ("bestselling", "trending", "rating")]
     assert leaders == ["classic", "riser", "gem"]
+
+
+def test_shares_of_a_fallback_item_add_up_to_its_lowered_score(client):
+    stock(client).train("near", "item_knn")
+    items = client.read("recommendations", model="near", item_id="kitchen-0", n=30, explain=True)["items"]
+    assert {"near", "popular"} <= {item["source"] for item in items}
+    for item in items:
+        assert sum(reason["share"] for reason in item["explanation"]) == pytest.approx(
+            item["score"], abs=1e-3
+        )
