@@ -14,12 +14,13 @@ from app.algorithms.links import LinkModel, LinkParams, Links, Steps, affinities
 
 # A large catalogue is solved in blocks, with this share of each for the block's own items.
 SMALLEST_BLOCK, OWN_SHARE = 1000, 0.4
-# Larger blocks predict better. Inverting them all may take so many operations a pair, and so many in all.
-WORK_PER_PAIR, MOST_WORK = 1e6, 1e12
+# Larger blocks predict better, the more so the more pairs an item has. Inverting them all may take this many
+# operations times the pairs, times the pairs an item, and at most so many.
+WORK_SCALE, MOST_WORK = 1e5, 1.6e12
 # The links along which a block grows.
 GUIDE_LINKS = 50
 # The Gramian, its inverse, and the copies that ranking its rows takes.
-BYTES_PER_CELL = 24
+BYTES_PER_CELL = 16
 # A weaker link is rounding noise.
 FAINTEST = 1e-9
 
@@ -64,7 +65,8 @@ class Ease(LinkModel):
             context.require_memory(BYTES_PER_CELL * len(ranked) ** 2, "Lower exact_items")
             blocks = [(ranked, len(ranked))] if len(ranked) else []
         else:
-            affordable = (min(WORK_PER_PAIR * by_item.nnz, MOST_WORK) * OWN_SHARE / len(ranked)) ** 0.5
+            work = min(WORK_SCALE * by_item.nnz**2 / len(ranked), MOST_WORK)
+            affordable = (work * OWN_SHARE / len(ranked)) ** 0.5
             roomy = (context.memory_bytes / 16 / BYTES_PER_CELL) ** 0.5
             size = min(max(int(min(affordable, roomy)), SMALLEST_BLOCK), params.exact_items)
             blocks = _blocks(by_item, ranked, size, context.stage(0, 0.2))

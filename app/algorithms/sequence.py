@@ -5,13 +5,14 @@ from typing import Self
 
 import numpy as np
 from pydantic import Field
+from scipy.sparse import csr_array
 
 from app.algorithms.context import Context
 from app.algorithms.contract import Query
 from app.algorithms.data import Dataset
 from app.algorithms.kernel import Floats, Ints
 from app.algorithms.links import LinkModel, LinkParams, Steps, lessons, two_step_links
-from app.algorithms.splits import places
+from app.algorithms.splits import places_among
 
 
 class SequenceParams(LinkParams):
@@ -37,19 +38,19 @@ class Sequence(LinkModel):
     @classmethod
     def fit(cls, data: Dataset, params: SequenceParams, context: Context) -> Self:
         weights = lessons(data, params, context)
-        actions, weights = data.actions[weights > 0], np.sqrt(weights[weights > 0])
-        items, count = actions["item"], len(actions)
+        taught = weights > 0
+        items, weights, count = data.actions["item"][taught], np.sqrt(weights[taught]), int(taught.sum())
         popularity = np.maximum(np.bincount(items, weights**2, data.item_count), 1, dtype=np.float32)
         # The actions are laid out forwards and then backwards, so that both directions read onwards.
-        before, after = places(actions)
-        begins = np.arange(1, 2 * count + 1, dtype=np.int32)
-        ends = begins + np.minimum(np.concatenate((after, before[::-1]), dtype=np.int32), params.window)
+        before, after = places_among(data.actions["user"][taught])
+        rows = np.arange(2 * count + 1, dtype=np.int32)
+        ends = rows[1:] + np.minimum(np.concatenate((after, before[::-1])), params.window)
+        del before, after
         items, weights = np.concatenate((items, items[::-1])), np.concatenate((weights, weights[::-1]))
         gains = weights / np.sqrt(popularity)[items]
         gains[count:] *= params.backward
-        order = np.argsort(items, kind="stable").astype(np.int32)
-        starts = np.concatenate(([0], np.bincount(items, minlength=data.item_count))).cumsum(dtype=np.int32)
-        steps = Steps(starts[:-1], starts[1:], order, gains[order]), Steps(begins, ends, items, weights)
+        by_item = csr_array((gains, items, rows), shape=(2 * count, data.item_count)).T.tocsr()
+        steps = Steps.of(by_item), Steps(rows[1:], ends, items, weights)
         scale = (popularity**-params.beta).astype(np.float32)
         links = two_step_links(*steps, scale, params.neighbours, context, params.decay)
         return cls(params=params, links=links)

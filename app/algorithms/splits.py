@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from app.algorithms.kernel import Longs, Mask
+from app.algorithms.kernel import Ints, Mask
 from app.records import GUEST, UNKNOWN_TIME
 
 Rows = NDArray[np.void]
@@ -40,9 +40,13 @@ def k_fold(rows: Rows, folds: int = 5, seed: int = 0) -> list[Mask]:
     return [fold_of == fold for fold in range(folds)]
 
 
-def places(rows: Rows) -> tuple[Longs, Longs]:
+def places(rows: Rows) -> tuple[Ints, Ints]:
     """How many rows of the same user come before each row, and how many after it."""
-    starts = np.flatnonzero(np.diff(rows["user"], prepend=GUEST - 1))
-    sizes = np.diff(starts, append=len(rows))
-    before = np.arange(len(rows)) - np.repeat(starts, sizes)
-    return before, np.repeat(sizes, sizes) - 1 - before
+    return places_among(rows["user"])
+
+
+def places_among(users: Ints) -> tuple[Ints, Ints]:
+    starts = np.flatnonzero(np.diff(users, prepend=np.int32(GUEST - 1))).astype(np.int32)
+    sizes = np.diff(starts, append=np.int32(len(users)))
+    before = np.arange(len(users), dtype=np.int32) - np.repeat(starts, sizes)
+    return before, np.repeat(sizes - 1, sizes) - before

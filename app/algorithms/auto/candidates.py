@@ -20,7 +20,7 @@ LINK_SIGNALS = tuple(
     for lane, (source, weighing) in enumerate(product(SOURCES, WEIGHINGS))
 )
 # For each source: how many of the latest items it follows, and how many links in all.
-PLAN = np.array([(100, 4000), (100, 3000), (20, 1000), (10, 500)])
+PLAN = np.array([(100, 3000), (100, 2000), (20, 800), (10, 500)])
 # For a list of ten: the candidates taken from each link signal, from the history and from the bestsellers.
 QUOTAS = np.array([40, 30, 0, 15, 30, 20, 5, 15, 15, 20, 20, 15, 5, 5, 10, 10, 80, 50], np.float32)
 # Halvings in the search for a threshold.

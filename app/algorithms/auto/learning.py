@@ -8,7 +8,7 @@ from app.algorithms.auto.signals import WIDTH
 from app.algorithms.kernel import Floats
 
 BATCH = 32
-MOST_STEPS, MOST_EPOCHS = 2000, 12
+MOST_STEPS, MOST_EPOCHS = 3000, 12
 RATE = 0.007
 # The pull toward the prior, worth this many examples.
 CAUTION = 3.0

@@ -11,7 +11,7 @@ from app.algorithms.auto.explanation import reasons_for
 from app.algorithms.auto.ranker import Ranker
 from app.algorithms.auto.signals import FIRST_TEXT, SIGNALS
 from app.algorithms.auto.sources import Sources
-from app.algorithms.auto.training import Trained, train
+from app.algorithms.auto.training import Trained, train, within_memory, without_crawlers
 from app.algorithms.content import Content, ContentParams
 from app.algorithms.context import Context
 from app.algorithms.contract import Live, Model, Params, Query, Reason
@@ -59,10 +59,12 @@ class Auto(Model):
         end = 0.7 if has_ratings else 0.95
         content = Content.fit(data, ContentParams(), context.stage(0, 0.05))
         serving = Trained(incumbent.sources, incumbent.rankers, incumbent.report) if incumbent else None
+        learned, crawlers = without_crawlers(within_memory(data, context))
         sources, rankers, report = train(
-            data, content.profiles.by_item, params.effort, context.stage(0.05, end), serving
+            learned, content.profiles.by_item, params.effort, context.stage(0.05, end), serving
         )
-        rules = Rules.fit(data, RulesParams(), context.stage(end, end + 0.05))
+        report |= {"crawlers": crawlers, "actions": len(learned.actions)}
+        rules = Rules.fit(learned, RulesParams(), context.stage(end, end + 0.05))
         predictor = fit_best_predictor(data, context.stage(end + 0.05, 1)) if has_ratings else None
         if predictor:
             report["predictor"] = {"algorithm": predictor.name, **predictor.report}
@@ -119,7 +121,9 @@ class Auto(Model):
             viewed = np.zeros(1, ACTION)
             viewed["item"], viewed["weight"] = item, 1
             newer, closeness = self._closest_newcomers(Query(viewed, 0, focus=1), live)
-            newcomers = Ranking(newer, closeness * scores.max(initial=0))
+            # One as close as the closest text of all gets half of the best neighbour's score.
+            closest = max(rows[-1].scores.max(initial=1e-20), closeness.max(initial=0))
+            newcomers = Ranking(newer, closeness / closest * scores.max(initial=0) / 2)
         return _merged(Ranking(items[scores > 0], scores[scores > 0]), newcomers, allowed, k)
 
     def bought_together(self, items: Ints, allowed: Mask, k: int) -> Companions:

@@ -23,7 +23,7 @@ from app.algorithms.sequence import Sequence
 from app.records import DAY
 
 LINK_MODELS: dict[str, type[LinkModel]] = {model.name: model for model in (Ease, Rp3beta, Sequence)}
-FACTOR_HALF_LIFE, FACTOR_PASSES = 8, 6
+FACTOR_HALF_LIFE, FACTOR_PASSES = 8, 10
 
 
 class Settings(NamedTuple):
@@ -135,6 +135,8 @@ def _fit_factors(data: Dataset, settings: Settings, context: Context) -> Implici
     faded = affinities(
         data, LinkParams(neighbours=1, half_life_days=settings.days(FACTOR_HALF_LIFE)), context
     )
-    return ImplicitAls.fit_matrix(
-        faded, ImplicitAlsParams(factors=FACTORS, iterations=FACTOR_PASSES), context
-    )
+    # The emptier the matrix, the more a pair must count against all that is missing.
+    cells = np.count_nonzero(np.diff(faded.indptr)) * np.count_nonzero(np.bincount(faded.indices))
+    alpha = float(np.clip(0.7 * np.sqrt(cells / max(faded.nnz, 1)), 4, 30))
+    params = ImplicitAlsParams(factors=FACTORS, iterations=FACTOR_PASSES, alpha=alpha)
+    return ImplicitAls.fit_matrix(faded, params, context)

@@ -17,7 +17,7 @@ from app.algorithms.context import Context
 from app.algorithms.data import Dataset, Matrix
 from app.algorithms.kernel import Doubles
 from app.algorithms.metrics import paired_bootstrap
-from app.algorithms.splits import time_cut
+from app.algorithms.splits import time_cut, time_split
 from app.records import DAY
 
 QUESTIONS: tuple[Question, ...] = get_args(Question)
@@ -27,7 +27,7 @@ FIT_BUDGET, ITEM_COST = 3_500_000, 40
 # The search may cost this share of that budget.
 SEARCH_SHARE = 0.3
 MOST_CASES: dict[Question, int] = {"new": 24_000, "repeats": 8_000, "cart": 3_000}
-BYTES_PER_CASE = 25_000
+BYTES_PER_CASE, BYTES_PER_ACTION = 25_000, 200
 # A small shop is judged on older windows too, until it has this many examples.
 FEWEST_JUDGED = 400
 # A version is clearly worse if it loses this share of the serving one's NDCG, with 95% confidence of a loss.
@@ -73,9 +73,8 @@ class Replay:
 def train(
     data: Dataset, profiles: Matrix, effort: float, context: Context, incumbent: Trained | None
 ) -> Trained:
-    data, crawlers = _without_crawlers(data)
     replay = _replayed(data, profiles, effort, context.stage(0, 0.6), incumbent)
-    report = {"crawlers": crawlers, **replay.report, "settings": replay.settings._asdict()}
+    report = {**replay.report, "settings": replay.settings._asdict()}
     report |= {"clearly_worse": False, "questions": {}}
     rankers: dict[str, Ranker] = {}
     for at, question in enumerate(QUESTIONS):
@@ -157,7 +156,7 @@ def _scaled_settings(data: Dataset, active: int, context: Context) -> Settings:
     return Settings(period, int(np.clip(context.memory_bytes / 400 / max(active, 1), 10, 200)))
 
 
-def _without_crawlers(data: Dataset) -> tuple[Dataset, int]:
+def without_crawlers(data: Dataset) -> tuple[Dataset, int]:
     """Leaves out whoever touched half of the catalogue and several times as much of it as the keenest few."""
     touched = np.diff(data.interactions.indptr)
     if not touched.any():
@@ -166,3 +165,14 @@ def _without_crawlers(data: Dataset) -> tuple[Dataset, int]:
     catalogue = np.count_nonzero(np.bincount(data.interactions.indices))
     crawler = touched > max(3 * keen, min(catalogue / 2, 10_000), 20)
     return (data.subset(~crawler[data.actions["user"]]) if crawler.any() else data), int(crawler.sum())
+
+
+def within_memory(data: Dataset, context: Context) -> Dataset:
+    """The latest actions that the budget has room for, or an even sample of customers if they are undated."""
+    share = context.memory_bytes / BYTES_PER_ACTION / max(len(data.actions), 1)
+    if share >= 1:
+        return data
+    latest = time_split(data.actions, share)
+    if 0.5 * share < latest.mean() < 1.1 * share:
+        return data.subset(latest)
+    return data.subset((np.random.default_rng(0).random(data.user_count) < share)[data.actions["user"]])
