@@ -1,8 +1,7 @@
 """Every item list: history, then what is allowed, then the model, then fallbacks until the list is full."""
 
 from collections.abc import Sequence
-from math import inf
-from math import isclose
+from math import inf, isclose
 from typing import Any, NotRequired, Protocol, cast
 
 import numpy as np
