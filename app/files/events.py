@@ -74,6 +74,10 @@ class EventChecker:
         if reading.kind == "ratings":
             frame = frame.with_columns(value=reading.numbers.read(rows, "rating"))
             rows.flag(frame["value"].is_null(), "rating", "the rating is empty")
+            if reading.rating_scale:
+                lowest, highest = reading.rating_scale
+                cause = f"the rating {{}} is outside the shop's rating_scale of {lowest:g} to {highest:g}"
+                rows.flag(~frame["value"].is_between(lowest, highest), "rating", cause)
             return rows.passed(frame)
         frame = frame.with_columns(
             reading.numbers.read(rows, f).alias(f) for f in ("value", "price") if f in text

@@ -186,7 +186,7 @@ LAYOUTS = (
                 "item_id", _unless("variation_id", "0"), _unless("product_id", "0"), "title"
             ),
         },
-        stand_ins=names(user_id="email", item_id="variation_id product_id title"),
+        stand_ins=names(user_id="email", item_id="variation_id product_id"),
     ),
     Layout(
         "WooCommerce products",

@@ -1,6 +1,6 @@
 """How a file would be read, with nothing stored."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -42,6 +42,7 @@ def preview_file(
     options: ImportOptions,
     event_types: Collection[str],
     max_bytes: int,
+    rating_scale: Sequence[float] | None = None,
 ) -> Preview:
     rows: list[dict[str, Any]] = []
     with TemporaryDirectory(prefix="nextpick-") as scratch:
@@ -53,6 +54,7 @@ def preview_file(
             event_types=event_types,
             scratch=Path(scratch),
             max_bytes=max_bytes,
+            rating_scale=rating_scale,
         )
         check = ItemChecker(reading) if kind == "items" else EventChecker(reading)
         for frame, _ in reading.checked(check):

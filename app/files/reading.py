@@ -1,7 +1,7 @@
 """One file, read as rows of named fields. Spooling and previewing both start here."""
 
 import re
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property, partial
 from pathlib import Path
@@ -36,9 +36,10 @@ class Reading:
         event_types: Collection[str],
         scratch: Path,
         max_bytes: int,
+        rating_scale: Sequence[float] | None,
     ) -> None:
         self.name, self.kind, self.options, self.scratch = name, kind, options, scratch
-        self.event_types = event_types
+        self.event_types, self.rating_scale = event_types, rating_scale
         self.unit = "line"
         finder = HeaderFinder(kind, options, event_types)
         with self.naming_the_file():

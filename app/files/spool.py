@@ -2,7 +2,7 @@
 
 import os
 import shutil
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -64,6 +64,7 @@ def spool_file(
     event_types: Collection[str],
     max_bytes: int,
     progress: Callable[[float], None],
+    rating_scale: Sequence[float] | None = None,
 ) -> Spool:
     """Checks the whole file, or raises InvalidInputError or TooLargeError and leaves nothing behind.
 
@@ -83,6 +84,7 @@ def spool_file(
             event_types=event_types,
             scratch=scratch,
             max_bytes=max_bytes,
+            rating_scale=rating_scale,
         )
         spool = _write_rows(reading, folder, progress)
     except BaseException:

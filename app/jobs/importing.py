@@ -46,7 +46,7 @@ def import_file(run: Run) -> Result:
     if kind == "events":
         # Loads the kernel now, and not inside a commit that live writes wait for.
         fingerprints(np.zeros(0, EVENT), {}, None)
-    if not run.job.result and kind != "items":
+    if not run.job.result and kind == "events":
         _register_types(run, spool)
         _rehearse(run, spool, size)
     pace = Pace(replica, size)
@@ -107,13 +107,15 @@ def _spool(run: Run, options: ImportOptions) -> Spool:
     # Resuming skips rows by their count, which means nothing in another file.
     if not upload and file_stamp(source) != request["stamp"]:
         raise InvalidInputError(f"{request['name']} has changed since its import began. Import it again.")
+    config = replica.catch_up().config
     return spool_file(
         source,
         name=request["name"],
         kind=request["kind"],
         options=options,
         folder=folder,
-        event_types=replica.catch_up().config.event_types,
+        event_types=config.event_types,
+        rating_scale=config.rating_scale,
         max_bytes=replica.settings.max_unpacked_bytes,
         progress=lambda fraction: run.progress(READING_SHARE * fraction),
     )
@@ -130,12 +132,8 @@ def _register_types(run: Run, spool: Spool) -> None:
 
 
 def _rehearse(run: Run, spool: Spool, size: int) -> None:
-    """Tries every chunk first where what is already stored can refuse a row: by rating scale or event id."""
-    state = run.replica.catch_up()
-    if run.job.request["kind"] == "ratings":
-        can_fail = state.config.rating_scale is not None
-    else:
-        can_fail = "event_id" in spool.summary.columns and state.tally.total > 0
+    """Tries every chunk first where an event id that is already stored can refuse a row."""
+    can_fail = "event_id" in spool.summary.columns and run.replica.catch_up().tally.total > 0
     for chunk in spool.batches(0, size // 4) if can_fail else ():
         with suppress(_RehearsalError), run.replica.write() as draft:
             _store(run, draft, chunk)

@@ -79,10 +79,15 @@ def preview(shop: Shop, kind: RecordKind, path: Path, name: str, options: Import
     """How the file would be read. Nothing is stored."""
     from app.files.preview import preview_file  # A serving process loads polars only if it must.
 
-    types, limit = shop.state.config.event_types, shop.settings.max_unpacked_bytes
     return asdict(
         preview_file(
-            _checked(path), name=name, kind=kind, options=options, event_types=types, max_bytes=limit
+            _checked(path),
+            name=name,
+            kind=kind,
+            options=options,
+            event_types=shop.state.config.event_types,
+            max_bytes=shop.settings.max_unpacked_bytes,
+            rating_scale=shop.state.config.rating_scale,
         )
     )
 

@@ -2,7 +2,9 @@ import json
 import random
 from typing import get_args
 
-from app.files.options import ExportFormat
+from app.files.options import ExportFormat, ImportOptions
+from app.shop import imports, jobs
+from app.shop.shop import Shop
 from tests.files.stored import CONTROLS, PRINTABLE
 from tests.service import running
 
@@ -118,3 +120,20 @@ def test_export_imports_into_an_empty_service_and_exports_the_same(
                 assert listed(target, kind) == listed(source, kind)
     for kind in ("events", "ratings"):
         assert source.upload(kind, files[kind])["result"]["accepted"] == 0
+
+
+def test_rating_outside_the_scale_is_a_bad_row_with_a_line(client):
+    client.send_ok("PATCH", "config", {"rating_scale": [1, 5]})
+    content = b"user_id,item_id,rating\na,x,5\nb,y,45\n"
+    assert 'line 3: the rating "45" is outside' in client.upload("ratings", content)["error"]
+    assert "line 3" in client.post("/v1/imports?kind=ratings&dry_run=true", content=content).text
+    result = client.upload("ratings", content, skip_bad_rows=True)["result"]
+    assert (result["accepted"], result["skipped"]) == (1, {"bad rows": 1})
+
+
+def test_file_that_changed_since_its_import_began_is_refused(settings, tmp_path):
+    (file := tmp_path / "orders.csv").write_text("user,item\nann,mug\n")
+    with Shop(settings) as shop:
+        job = imports.claim_file(shop, "events", file, ImportOptions())
+        file.write_text("user,item\nbob,teapot\n")
+        assert "has changed" in jobs.run_here(shop, job)["error"]
