@@ -2,6 +2,7 @@ import json
 import stat
 import zipfile
 
+import numpy as np
 import pytest
 
 from app.errors import ConflictError, InvalidInputError
@@ -164,3 +165,15 @@ def test_backup_of_a_mistyped_data_folder_does_not_replace_a_good_one(settings, 
     with pytest.raises(ConflictError, match="NEXTPICK_DATA_DIR"):
         back_up(elsewhere(settings, "typo"), path, quietly)
     assert path.read_bytes() == good
+
+
+def test_array_named_like_a_path_marks_a_backup_as_damaged(backup, settings):
+    def with_model(name, content):
+        return json.dumps(json.loads(content) | {"models": ["m"]}) if name == MANIFEST else content
+
+    with zipfile.ZipFile(copy := rewritten(backup, with_model), "a") as archive:
+        archive.writestr("models/m/model.json", json.dumps([{}, ["../stray"]]))
+        with archive.open("models/m/../stray.npy", "w") as member:
+            np.save(member, np.zeros(1))
+    with pytest.raises(InvalidInputError, match="damaged"):
+        restore(elsewhere(settings, "target"), copy, quietly, replace=False)
