@@ -24,6 +24,11 @@ LINE = 16
 _REORDERING = ("reassoc", "contract", "nsz")
 
 
+def row_type(width: int) -> np.dtype[np.void]:
+    """Floats viewed as this type are rows that `load` and `store` accept, also inside a kernel."""
+    return np.dtype([("row", np.float32, (width,))])
+
+
 def padded_width(columns: int) -> int:
     return -(-columns // LINE) * LINE
 
@@ -37,7 +42,7 @@ def aligned_rows(count: int, width: int) -> Floats:
 
 def as_vectors(matrix: Floats) -> Vectors:
     """A view of a contiguous matrix that `load` and `store` accept."""
-    return matrix.reshape(-1).view([("row", np.float32, (matrix.shape[1],))])
+    return matrix.reshape(-1).view(row_type(matrix.shape[1]))
 
 
 class Vector(types.Type):  # type: ignore[misc]
@@ -126,6 +131,29 @@ def _scale(_typing: Any, _factor: Any, vector: Any) -> Any:
         return builder.fmul(everywhere, values[1], flags=_REORDERING)
 
     return vector(types.float32, vector), emit
+
+
+def _lanewise(emit: Callable[[Any, Any, Any], Any], result: Any = None) -> Callable[..., Any]:
+    def define(_typing: Any, left: Any, _right: Any) -> Any:
+        return (result or left)(left, left), lambda _context, builder, _types, values: emit(builder, *values)
+
+    return _primitive(define)
+
+
+def _greater(builder: Any, left: Any, right: Any) -> Any:
+    return builder.fcmp_ordered(">", left, right)
+
+
+def _any_greater(builder: Any, left: Any, right: Any) -> Any:
+    bits = ir.IntType(left.type.count)
+    return builder.icmp_unsigned("!=", builder.bitcast(_greater(builder, left, right), bits), bits(0))
+
+
+times = _lanewise(lambda builder, left, right: builder.fmul(left, right))
+larger = _lanewise(lambda builder, left, right: builder.select(_greater(builder, left, right), left, right))
+# 1 in each lane where the first is greater, and 0 elsewhere.
+above = _lanewise(lambda builder, left, right: builder.uitofp(_greater(builder, left, right), left.type))
+above_anywhere = _lanewise(_any_greater, types.boolean)
 
 
 def _sum(left: Any, right: Any) -> Any:

@@ -14,7 +14,7 @@ Part = Mapping[str, Any]
 
 SHOWN_REASONS, ITEM_FAVOUR = 7, 4
 # These shift every item's score much alike, so they do not tell why this one was chosen.
-_OFFSETS = ("item_age", "repurchase_rate")
+_OFFSETS = ("item_age", "repurchase_rate", "audience_activity", "audience_progress")
 _DEEDS = {
     "purchase": "bought",
     "rating": "rated",
@@ -33,6 +33,9 @@ _SIGNALS = {
     "trending": "Sells more than usual",
     "rating": "Is rated highly",
     "factors": "Suits their overall taste",
+    "text": "Is described like what they chose",
+    "audience_activity": "How much its buyers shop",
+    "audience_progress": "How soon customers come to it",
     "item_age": "Time in the catalogue",
     "repurchase_rate": "How often people buy it again",
     "approval": "How people rate it",

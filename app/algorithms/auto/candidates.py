@@ -5,9 +5,8 @@ from itertools import product
 import numpy as np
 
 from app.algorithms.auto.history import LATEST, RECENT, WEIGHINGS, WHOLE, Slots
-from app.algorithms.auto.lanes import LANES, above, above_anywhere, larger, prefetch, times
 from app.algorithms.kernel import Floats, Ints, Mask, fast_kernel
-from app.algorithms.vectors import LINE, load, store
+from app.algorithms.vectors import LINE, above, above_anywhere, larger, load, prefetch, row_type, store, times
 
 SOURCES = ("ease", "rp3beta", "sequence", "content")
 WAYS = len(WEIGHINGS)
@@ -25,6 +24,7 @@ PLAN = np.array([(100, 3000), (100, 2000), (20, 800), (10, 500)])
 QUOTAS = np.array([40, 30, 0, 15, 30, 20, 5, 15, 15, 20, 20, 15, 5, 5, 10, 10, 80, 50], np.float32)
 # Halvings in the search for a threshold.
 SEARCH_STEPS = 12
+LANES = row_type(LINE)
 
 
 @fast_kernel
@@ -76,16 +76,17 @@ def _spans(
     """sources × items × the first and the last-plus-one link to follow. Their fetching starts here."""
     spans = np.zeros((len(plan), min(len(items), plan[:, 0].max()), 2), np.int32)
     for source in range(len(plan)):
-        begins, ends, links = starts[source], targets[source], weights[source]
+        begins, whole = starts[source], len(targets[source]) // LINE * LINE
+        end_lines, link_lines = targets[source][:whole].view(LANES), weights[source][:whole].view(LANES)
         followed = min(len(items), plan[source, 0])
         each = plan[source, 1] // max(followed, 1)
         for at in range(followed):
             begin = begins[items[at]]
             end = min(begins[items[at] + 1], begin + each)
             spans[source, at, 0], spans[source, at, 1] = begin, end
-            for cell in range(begin, end, LINE):
-                prefetch(ends, cell)
-                prefetch(links, cell)
+            for line in range(begin // LINE, (end + LINE - 1) // LINE):
+                prefetch(end_lines, line)
+                prefetch(link_lines, line)
     return spans
 
 

@@ -5,14 +5,13 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from app.algorithms.auto.lanes import larger
 from app.algorithms.auto.signals import SIGNALS, WIDTH
 from app.algorithms.kernel import Floats, Ints, fast_kernel
 from app.algorithms.selection import NO_SCORE, Ranking, sift_down, sort_heap
-from app.algorithms.vectors import dot, load
+from app.algorithms.vectors import dot, larger, load, row_type
 
 HIDDEN = 64
-UNITS = np.dtype([("row", np.float32, (HIDDEN,))])
+UNITS = row_type(HIDDEN)
 # What a shop gets until it has enough data to learn from.
 PRIOR = {
     "ease": 0.2,

@@ -13,11 +13,10 @@ from app.algorithms.auto.history import (
     WHOLE,
     Slots,
 )
-from app.algorithms.auto.lanes import prefetch, times
 from app.algorithms.auto.text import BUCKETS, Buckets
 from app.algorithms.auto.traits import ITEM_SIGNALS
 from app.algorithms.kernel import Floats, Ints, fast_kernel
-from app.algorithms.vectors import LINE, dot, load, store
+from app.algorithms.vectors import LINE, dot, load, prefetch, row_type, store, times
 
 FACTORS = 64
 # The customer's taste is the mean of these item signals over the history.
@@ -41,8 +40,8 @@ WIDTH, OWN_COUNT, ITEM_WIDTH = len(SIGNALS), len(OWN_SIGNALS), len(ITEM_SIGNALS)
 PEAK = 30.0
 # The latest items that place a customer among the factors, and among the terms.
 FACTOR_ITEMS, TEXT_ITEMS = 100, 40
-FACTOR_ROW = np.dtype([("row", np.float32, (FACTORS,))])
-TEXT_ROW = np.dtype([("row", np.float32, (WAYS,))])
+FACTOR_ROW = row_type(FACTORS)
+TEXT_ROW, TRAIT_ROW = row_type(WAYS), row_type(ITEM_WIDTH)
 
 
 @fast_kernel
@@ -61,11 +60,14 @@ def describe(
 ) -> Floats:
     """candidates × SIGNALS, each as ±log₂(1 + |value|). A row does not depend on the other candidates."""
     signals = np.empty((len(candidates), WIDTH), np.float32)
+    trait_rows, factor_rows = (
+        traits.reshape(traits.size).view(TRAIT_ROW),
+        factors.reshape(factors.size).view(FACTOR_ROW),
+    )
     for needed in (items[:FACTOR_ITEMS], candidates):
         for item in needed:
-            prefetch(traits, item * ITEM_WIDTH)
-            for line in range(0, FACTORS, LINE):
-                prefetch(factors, item * FACTORS + line)
+            prefetch(trait_rows, item)
+            prefetch(factor_rows, item)
     _add_links(signals, candidates, slots, items, own, customer, sums, traits)
     _add_factors(signals, candidates, items, own, factors, diagonal)
     _add_text(signals, candidates, items, own, buckets, term_weights)
