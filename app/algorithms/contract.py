@@ -57,6 +57,9 @@ class Live(Protocol):
     def histories(self, users: Ints) -> Actions:
         """These customers' actions, one customer after another."""
 
+    def activity(self, users: Ints) -> Longs:
+        """About how many actions each customer has. It is quick, and may miss the latest."""
+
     def audience(self, items: Ints) -> Actions:
         """What customers (not guests) did with these items, in no stated order. Returns are not netted."""
 

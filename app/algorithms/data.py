@@ -105,6 +105,9 @@ class Dataset:
     def histories(self, users: Ints) -> Actions:
         return np.take(self.actions, _ranges(self.offsets, users))
 
+    def activity(self, users: Ints) -> Longs:
+        return self.offsets[users + 1] - self.offsets[users]
+
     def audience(self, items: Ints) -> Actions:
         offsets, rows = self._by_item
         return np.take(self.actions, rows[_ranges(offsets, items)])

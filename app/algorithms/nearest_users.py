@@ -56,19 +56,14 @@ class Alike(NamedTuple):
     similarities: Floats
 
 
-def alike_by_interest(query: Query, live: Live, search: Search, breadths: Ints) -> Alike:
-    """Those who share the most, and the rarest, of the latest items for their breadth are compared in full.
-
-    `breadths` is how many items each customer wants, as far as that is known.
-    """
+def alike_by_interest(query: Query, live: Live, search: Search) -> Alike:
+    """Those who share the most, and the rarest, of the latest items for their activity are compared in full."""
     items, weights = summed_interests(query.history, live.item_count)
     users, sharers = _audience(live, items[: search.history_items], search.events, ratings=False)
     sizes = np.diff(sharers.offsets)
     overlaps = np.bincount(sharers.columns, (1 / np.sqrt(sizes + 1)).repeat(sizes), len(users))
     overlaps[users == query.user] = 0
-    least = np.bincount(sharers.columns, minlength=len(users))
-    known = users[: users.searchsorted(len(breadths))]
-    least[: len(known)] = np.maximum(least[: len(known)], breadths[known])
+    least = np.maximum(np.bincount(sharers.columns, minlength=len(users)), live.activity(users))
     overlaps = overlaps / np.sqrt(least + search.measure.shrinkage)
     users = users[positive_best(overlaps.astype(np.float32), search.candidates).items]
     interests = histories_of(live, users, search.events, ratings=False)

@@ -1,7 +1,7 @@
 """User neighbours, found per request: similarities between customers go stale too quickly to store."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
@@ -75,15 +75,12 @@ class UserKnn(Model):
     abilities = frozenset({"recommend", "predict", "similar_users"})
 
     params: UserKnnParams
-    # How many items each customer wanted at the fit. It only guides whose live history is worth reading.
-    breadths: Ints = field(default_factory=lambda: np.empty(0, np.int32))
     baseline: Baseline = OWN_MEAN
 
     @classmethod
     def fit(cls, data: Dataset, params: UserKnnParams, context: Context) -> Self:
-        breadths = np.diff(data.interactions.indptr)[: data.customer_count]
         baseline = Baseline.fit(data.ratings) if params.combine == "baseline" else OWN_MEAN
-        return cls(params=params, breadths=breadths.astype(np.int32), baseline=baseline)
+        return cls(params=params, baseline=baseline)
 
     def scores(self, query: Query, live: Live) -> Floats:
         if self._ranks_by_rating(query):
@@ -122,7 +119,7 @@ class UserKnn(Model):
         # Whoever asks for more customers than a list needs is willing to wait for them.
         events = search.events * max(1, k / READ_FIRST)
         alike = alike_by_interest(
-            query, live, search._replace(candidates=max(search.candidates, k), events=events), self.breadths
+            query, live, search._replace(candidates=max(search.candidates, k), events=events)
         )
         places, similarities = positive_best(alike.similarities, k)
         return Ranking(alike.users[places], similarities)
@@ -141,9 +138,7 @@ class UserKnn(Model):
 
     def _interest_votes(self, query: Query, live: Live) -> tuple[Ints, Floats, Ints, Doubles]:
         """For each interest of each neighbour: who, how similar, the item and its share."""
-        users, interests, similarities = alike_by_interest(
-            query, live, self._search(ratings=False), self.breadths
-        )
+        users, interests, similarities = alike_by_interest(query, live, self._search(ratings=False))
         rows, nearest = positive_best(
             similarities, self.params.neighbour_count(ratings=False, most=len(users))
         )

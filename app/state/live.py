@@ -8,7 +8,7 @@ import numpy as np
 
 from app.algorithms.data import Dataset, ItemText
 from app.algorithms.feedback import Actions, Feedback
-from app.algorithms.kernel import Ints
+from app.algorithms.kernel import Ints, Longs
 from app.algorithms.popular import Popular
 from app.records import GUEST, Events
 from app.state.catalogue import Catalogue
@@ -104,6 +104,10 @@ class LiveState:
 
     def histories(self, users: Ints) -> Actions:
         return self.interpret(self.index.of_users(np.ascontiguousarray(users[users != GUEST], np.int32)))
+
+    def activity(self, users: Ints) -> Longs:
+        offsets = self.index.base.user_offsets
+        return offsets.take(users + 2, mode="clip") - offsets.take(users + 1, mode="clip")
 
     def audience(self, items: Ints) -> Actions:
         variants = self.catalogue.variants
