@@ -43,6 +43,8 @@ class Cluster:
     def start(self):
         options = f"-p {self.port} -c listen_addresses=127.0.0.1 -c unix_socket_directories=''"
         options += " -c wal_recycle=off"  # As in docker-compose.yml.
+        # Tests kill processes, not the machine, and a restart would spend 15 s syncing every test's database.
+        options += " -c fsync=off"
         self._run("pg_ctl", "start", "--wait", "-o", options, "--log", self.folder / "log")
 
     def stop(self, mode="immediate"):

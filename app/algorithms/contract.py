@@ -11,7 +11,7 @@ from pydantic import BaseModel, ConfigDict
 from app.algorithms.context import Context
 from app.algorithms.data import Dataset, ItemText
 from app.algorithms.feedback import Actions, Feedback
-from app.algorithms.kernel import Floats, Ints, Mask
+from app.algorithms.kernel import Floats, Ints, Longs, Mask
 from app.algorithms.selection import NO_SCORE, Ranking, best, empty_ranking
 
 Ability = Literal["recommend", "predict", "similar_items", "similar_users", "bought_together", "map"]
