@@ -20,7 +20,7 @@ OWN_SIGNALS = (
     *("freshness", "interest", "recency", "loyalty"),
 )
 BASKETS, RECENT_BASKETS, FRESH_BASKETS, SHARE, FRESHNESS, INTEREST, RECENCY, LOYALTY = range(4, 12)
-CUSTOMER_SIGNALS = ("items", "visits", "repeating", "absence", "tenure", "last_basket", "pace", "in_visit")
+CUSTOMER_SIGNALS = ("items", "visits", "repeating", "tenure", "last_basket", "pace", "in_visit")
 
 # A longer pause ends a visit.
 VISIT_GAP = 3600 * SECOND
@@ -41,7 +41,7 @@ def read_history(
     slots, items = np.zeros(item_count, np.uint16), np.empty(room, np.int32)
     own, counted_in = np.zeros((room, LOYALTY + 1), np.float32), np.zeros(room, np.int32)
     count = visits = lines = last_basket = 0
-    basket, age, absence, recent, fresh, step, pace = -1, 0.0, 0.0, 1 / BASKET_DECAY, 1.0, 1.0, 0.0
+    basket, age, recent, fresh, step, pace = -1, 0.0, 1 / BASKET_DECAY, 1.0, 1.0, 0.0
     for back in range(min(len(history), MOST_ACTIONS)):
         action = history[len(history) - 1 - back]
         # The request's own items are one basket.
@@ -49,7 +49,6 @@ def read_history(
             visits += 1
             if action["time"] != UNKNOWN_TIME:
                 age = max(clock - action["time"], 0) / period
-            absence = age if visits == 1 else absence
             recent, fresh = max(recent * BASKET_DECAY, 1e-6), 1 / (1 + age * age)
         basket, item, weight = action["basket"], np.uint32(action["item"]), action["weight"]
         if item >= item_count or (slots[item] == 0 and count == room):
@@ -89,7 +88,7 @@ def read_history(
             own[at, LOYALTY] = np.float32(10) * baskets / np.float32(counted_in[at] + 1)
     customer = np.empty(len(CUSTOMER_SIGNALS), np.float32)
     customer[0], customer[1], customer[2] = count, visits, 10 * max(lines - count, 0) / (lines + 1)
-    customer[3], customer[4], customer[5], customer[6] = 20 * absence, 4 * age, last_basket, pace
+    customer[3], customer[4], customer[5] = 4 * age, last_basket, pace
     latest = history[len(history) - 1]["time"] if len(history) else UNKNOWN_TIME
-    customer[7] = latest != UNKNOWN_TIME and now < latest + VISIT_GAP
+    customer[6] = latest != UNKNOWN_TIME and now < latest + VISIT_GAP
     return slots, items[:count], own[:count], customer
