@@ -27,6 +27,8 @@ EVIDENCE = [*range(FIRST_TEXT), SIGNALS.index("popular_ever"), SIGNALS.index("ow
 # What ease, rp3beta, sequence and content count for in an item's neighbours.
 NEIGHBOUR_WEIGHTS = (0.45, 0.25, 0.15, 0.15)
 MOST_NEWCOMERS = 1000
+# Newcomers are placed among this many ranked items. Past them, scores fall by this much per log of the place.
+COMPARED, STEEPNESS = 20, 2
 SCORED_AT_ONCE = 50_000
 
 
@@ -157,7 +159,7 @@ class Auto(Model):
     def _newcomers(self, query: Query, live: Live) -> Ranking | None:
         """What only text newer than the model can offer: new items, and the like of a history's new items.
 
-        A score is a log of odds. The n-th closest, at a cosine of c, gets c² / n of the best item's odds.
+        The n-th closest, at a cosine of c, gets the score that the ranker gives to place n + n / c.
         """
         if live.text_revision <= self.content.profiles.revision or not self._has_newcomers(live):
             return None
@@ -170,11 +172,14 @@ class Auto(Model):
             items, closeness = self._closest_newcomers(query, live)
         if not len(items):
             return None
-        lead = self._ranked(query, unseen, 1).scores
-        odds = np.log(closeness) * 2 - np.log(np.arange(1, len(items) + 1, dtype=np.float32))
-        # With nothing else known of the customer, the best item is a mere bestseller, and text comes first.
-        head_start = 0 if self._has_history(query.history["item"][-100:]).any() else 12
-        return Ranking(items, odds + np.float32(lead.sum() + head_start))
+        lead = self._ranked(query, unseen, COMPARED).scores
+        if not len(lead) or not self._has_history(query.history["item"][-100:]).any():
+            # With nothing else known of the customer, the best item is a mere bestseller, and text comes first.
+            return Ranking(items, closeness + np.float32(lead[:1].sum()))
+        places = np.arange(1, len(items) + 1) * (1 + 1 / closeness)
+        beyond = np.log(np.maximum(places / len(lead), 1))
+        scores = np.interp(places, np.arange(1, len(lead) + 1), lead) - STEEPNESS * beyond
+        return Ranking(items, scores.astype(np.float32))
 
     def _has_newcomers(self, live: Live) -> bool:
         """Whether an item that nobody had wanted by the fit has been given text since."""
