@@ -64,8 +64,8 @@ def alike_by_interest(query: Query, live: Live, search: Search) -> Alike:
     overlaps = np.bincount(sharers.columns, (1 / np.sqrt(sizes + 1)).repeat(sizes), len(users))
     overlaps[users == query.user] = 0
     least = np.maximum(np.bincount(sharers.columns, minlength=len(users)), live.activity(users))
-    overlaps = overlaps / np.sqrt(least + search.measure.shrinkage)
-    users = users[positive_best(overlaps.astype(np.float32), search.candidates).items]
+    closeness = overlaps / np.sqrt(least + search.measure.shrinkage)
+    users = users[positive_best(closeness.astype(np.float32), search.candidates).items]
     interests = histories_of(live, users, search.events, ratings=False)
     users = users[: len(interests.offsets) - 1]
     interests = interests._replace(values=interest_values(interests.values))

@@ -15,8 +15,8 @@ from app.records import DAY, UNKNOWN_TIME
 
 Question = Literal["new", "repeats", "cart"]
 
-# The share of the data in one window.
-WINDOW = 0.1
+# The share of the data in one window, as a rule and at most.
+WINDOW, LARGEST_WINDOW = 0.1, 0.2
 # A time split needs this many customers with a basket in its window and another before that one.
 FEWEST_RETURNING = 30
 # Besides a customer's first basket in a window, about this many later ones start a case.
@@ -70,12 +70,22 @@ def windows(data: Dataset) -> Iterator[tuple[Window, Dataset]]:
         if by_time:
             held = time_split(data.actions, min(size / max(dated, 1), 1))
         else:
-            held = leave_last_out(data.actions, share=WINDOW)
+            held = _last_of_some(data)
         if not held.any():
             return
         before = data.subset(~held)
         yield Window(data, held, by_time), before
         data, dated = before, dated - int(held.sum())
+
+
+def _last_of_some(data: Dataset) -> Mask:
+    """Where histories are short, only some give up their last actions.
+
+    Otherwise an item that tends to come last is hidden from the sources, and the ranker learns to distrust them.
+    """
+    held = leave_last_out(data.actions, share=WINDOW)
+    draws = np.random.default_rng(len(held)).random(data.user_count)
+    return held & (draws[data.actions["user"]] * held.mean() < LARGEST_WINDOW)
 
 
 def cases(window: Window, question: Question, most: int, seed: int = 0) -> list[Case]:
