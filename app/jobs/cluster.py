@@ -10,6 +10,7 @@ from typing import Any, Self
 
 import xxhash
 from numba.core.dispatcher import Dispatcher
+from threadpoolctl import threadpool_limits
 
 from app.algorithms.context import Result
 from app.errors import InvalidInputError, UnavailableError
@@ -166,4 +167,7 @@ def _dumps(value: Any) -> bytes:
 
 def _apply(work: Parcel, *shared: Parcel) -> bytes:
     function, part = work.value
-    return _dumps(function(part, *(parcel.value for parcel in shared)))
+    values = [parcel.value for parcel in shared]
+    # As in a local job, and for good: it also makes the sums round alike.
+    threadpool_limits(1, "blas")
+    return _dumps(function(part, *values))

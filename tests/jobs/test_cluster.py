@@ -8,6 +8,7 @@ import sys
 
 import numpy as np
 import pytest
+from threadpoolctl import threadpool_limits
 
 from app.algorithms.context import Context, ThreadMap
 from app.algorithms.packing import pack
@@ -62,7 +63,9 @@ def dask(tmp_path_factory):
 
 def arrays_of(name, **context):
     algorithm = algorithm_named(name)
-    return pack(algorithm.fit(tastes(), algorithm.params_type(), Context(**context)))[1]
+    # As in a job.
+    with threadpool_limits(1, "blas"):
+        return pack(algorithm.fit(tastes(), algorithm.params_type(), Context(**context)))[1]
 
 
 def assert_alike(arrays, expected):
