@@ -81,19 +81,20 @@ def format_time(moment: int) -> str | None:
 def parse_time(given: object) -> int:
     """ISO 8601, in UTC unless it names a zone, or Unix seconds or milliseconds."""
     try:
-        if isinstance(given, str) and not (len(given) > 8 and given.replace(".", "", 1).isdigit()):
+        if isinstance(given, str) and len(given) > 8 and given.replace(".", "", 1).isdigit():
+            given = float(given)
+        if type(given) is int or type(given) is float:
+            moment = round(given * (SECOND if given < LARGEST_UNIX_SECONDS else 1000))
+        elif isinstance(given, str):
             parsed = datetime.fromisoformat(given.upper())
             moment = ((parsed if parsed.tzinfo else parsed.replace(tzinfo=UTC)) - EPOCH) // _MICROSECOND
-        elif isinstance(given, int | float | str) and not isinstance(given, bool):
-            number = float(given)
-            moment = round(number * (SECOND if number < LARGEST_UNIX_SECONDS else 1000))
         else:
             raise ValueError
     except (ValueError, OverflowError):
         raise ValueError(
             "Give ISO 8601, such as 2026-03-04T09:30:00Z, or Unix seconds or milliseconds"
         ) from None
-    if moment > now() + DAY:
+    if moment > time.time_ns() // 1000 + DAY:
         raise ValueError("This time is more than a day ahead. Check the sender's clock and unit")
     if moment < EARLIEST_TIME:
         raise ValueError("This time is before 1900. Leave it out if it is not known")

@@ -5,6 +5,7 @@ import sys
 import typer
 
 from app.cli import backups, evaluation, files, keys, models, serving
+from app.cli.terminal import collect_rarely
 from app.errors import NextpickError
 
 cli = typer.Typer(
@@ -20,6 +21,7 @@ for module in (serving, files, models, evaluation, keys, backups):
 
 
 def main() -> None:
+    collect_rarely()
     try:
         cli(prog_name="nextpick")
     except NextpickError as error:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from app.cli.terminal import open_shop, read_settings, run_job
+from app.cli.terminal import collect_rarely, open_shop, read_settings, run_job
 
 if TYPE_CHECKING:
     from starlette.types import ASGIApp
@@ -74,6 +74,7 @@ def application() -> "ASGIApp":
     from app.main import create_app
 
     if parent := multiprocessing.parent_process():
+        collect_rarely()
         _start_logging(read_settings())
 
         def end_with_parent() -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -33,6 +34,11 @@ def checked(model: type[Checked], prefix: str = "", /, **given: Any) -> Checked:
         place = ".".join(map(str, fault["loc"]))
         place = prefix + place.upper() if prefix else place
         raise InvalidInputError(f"{place}: {fault['msg'].removeprefix('Value error, ')}.") from None
+
+
+def collect_rarely() -> None:
+    """A batch makes thousands of rows that soon go by themselves. Python would look them over every 700."""
+    gc.set_threshold(20_000)
 
 
 def read_settings() -> Settings:

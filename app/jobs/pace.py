@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from app.state.replica import Draft, Replica
 
-HOLD_SECONDS = 0.05
+HOLD_SECONDS = 0.025
 # A shop that wrote within this time is expected to write again.
 LIVE_SECONDS = 30
 SMALLEST_SHARE = 32

@@ -12,7 +12,8 @@ def with_room(array: Array, size: int, fill: Any = 0) -> Array:
     """The array itself if it is long enough, else a copy with room to spare."""
     if size <= len(array):
         return array
-    grown: Any = np.zeros_like(array, shape=max(size + size // 2, 64))
+    # Unlike `zeros_like`, this touches no page before it is used.
+    grown: Any = np.zeros(max(size + size // 2, 64), array.dtype)
     grown[: len(array)] = array
     if fill:
         grown[len(array) :] = fill

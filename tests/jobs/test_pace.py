@@ -22,8 +22,8 @@ def test_commits_shrink_to_a_short_wait_only_while_others_write(settings):
     with closing(Replica(settings)) as replica:
         pace = Pace(replica, 16_000, lambda: now)
         assert sizes(3, 2**-14, beside_writes=False) == [8000, 16_000, 16_000]
-        # 819 rows take 50 ms.
-        assert sizes(2, 2**-14, beside_writes=True) == [819, 819]
+        # 819 rows take 25 ms.
+        assert sizes(2, 2**-15, beside_writes=True) == [819, 819]
         assert sizes(1, 2**-8, beside_writes=True) == [500]
         assert sizes(2, 2**-20, beside_writes=True) == [1000, 2000]
         now += 60
