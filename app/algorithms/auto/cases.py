@@ -67,10 +67,7 @@ def windows(data: Dataset) -> Iterator[tuple[Window, Dataset]]:
         by_time = len(np.unique(data.actions["user"][starts])) >= FEWEST_RETURNING
     size = WINDOW * dated
     while len(data.actions):
-        if by_time:
-            held = time_split(data.actions, min(size / max(dated, 1), 1))
-        else:
-            held = _last_of_some(data)
+        held = time_split(data.actions, min(size / max(dated, 1), 1)) if by_time else _last_of_some(data)
         if not held.any():
             return
         before = data.subset(~held)
