@@ -79,8 +79,11 @@ class Client(httpx.Client):
 
 @contextmanager
 def working(settings):
-    with closing(Replica(settings)) as replica, Worker(replica, ThreadMap(2)).working():
-        yield
+    with closing(Replica(settings)) as replica:
+        with (worker := Worker(replica, ThreadMap(2))).working():
+            yield
+        # The real worker ends its process instead. Here a job must unwind before its files are closed.
+        eventually(lambda: not worker.is_busy)
 
 
 @contextmanager
