@@ -82,7 +82,8 @@ def _last_of_some(data: Dataset) -> Mask:
     """
     held = leave_last_out(data.actions, share=WINDOW)
     draws = np.random.default_rng(len(held)).random(data.user_count)
-    return held & (draws[data.actions["user"]] * held.mean() < LARGEST_WINDOW)
+    held &= draws[data.actions["user"]] * held.mean() < LARGEST_WINDOW
+    return held
 
 
 def cases(window: Window, question: Question, most: int, seed: int = 0) -> list[Case]:
