@@ -116,13 +116,6 @@ def count_bits(_typing: Any, _word: Any) -> Any:
 
 
 @_primitive
-def _add(_typing: Any, left: Any, _right: Any) -> Any:
-    return left(left, left), lambda _context, builder, _signature, values: builder.fadd(
-        *values, flags=_REORDERING
-    )
-
-
-@_primitive
 def _scale(_typing: Any, _factor: Any, vector: Any) -> Any:
     def emit(_context: Any, builder: Any, _signature: Any, values: Any) -> Any:
         row, lane = vector.machine_type, ir.IntType(32)
@@ -149,6 +142,7 @@ def _any_greater(builder: Any, left: Any, right: Any) -> Any:
     return builder.icmp_unsigned("!=", builder.bitcast(_greater(builder, left, right), bits), bits(0))
 
 
+_add = _lanewise(lambda builder, left, right: builder.fadd(left, right, flags=_REORDERING))
 times = _lanewise(lambda builder, left, right: builder.fmul(left, right))
 larger = _lanewise(lambda builder, left, right: builder.select(_greater(builder, left, right), left, right))
 # 1 in each lane where the first is greater, and 0 elsewhere.

@@ -12,6 +12,8 @@ Columns = Mapping[str, Sequence[Any]]
 
 # SQLite takes many rows a statement twice as fast as one at a time, and gains no more beyond this.
 ROWS_PER_STATEMENT = 64
+# Thousands of rows alive at once would set off the garbage collector, which costs more than reading them.
+ROWS_AT_ONCE = 250
 
 
 def insert_new(connection: Connection, table: Table, columns: Columns) -> int:

@@ -8,14 +8,12 @@ import numpy as np
 from sqlalchemy import ColumnElement, Connection, Row, Table, delete, select, tuple_
 
 from app.records import Events
-from app.storage.bulk import Columns, among, insert_new
+from app.storage.bulk import ROWS_AT_ONCE, Columns, among, insert_new
 from app.storage.tables import events, ratings
 
 __all__ = ["Row", "Table", "events", "ratings"]
 
 StoredRow = Row[*tuple[Any, ...]]
-# With many more row objects alive, the garbage collector takes most of an export's time.
-ROWS_AT_A_TIME = 250
 
 
 def insert(connection: Connection, table: Table, columns: Columns) -> list[bool] | None:
@@ -72,10 +70,10 @@ def position(table: Table, row: StoredRow) -> tuple[int, int]:
 
 def stream(connection: Connection, table: Table, *, in_order: bool, size: int = 20_000) -> Iterator[Columns]:
     query = select(table).order_by(table.c.time, table.c.arrival) if in_order else select(table)
-    parts = connection.execute(query, execution_options={"yield_per": ROWS_AT_A_TIME}).partitions()
+    parts = connection.execute(query, execution_options={"yield_per": ROWS_AT_ONCE}).partitions()
     while True:
         columns: dict[str, list[Any]] = {column.name: [] for column in table.c}
-        for rows in islice(parts, -(-size // ROWS_AT_A_TIME)):
+        for rows in islice(parts, -(-size // ROWS_AT_ONCE)):
             for name, cells in as_columns(table, rows).items():
                 columns[name] += cells
         if not columns["time"]:

@@ -21,14 +21,12 @@ from sqlalchemy import (
 from sqlalchemy.dialects import postgresql, sqlite
 
 from app.records import DAY, UNKNOWN_TIME
-from app.storage.bulk import among
+from app.storage.bulk import ROWS_AT_ONCE, among
 from app.storage.tables import events, metadata, shop, users
 
 # The subject of lists that named no customer.
 ANONYMOUS = 0
 TRIM_ROWS = 5000
-# Thousands of rows alive at once would set off the garbage collector, which costs more than reading them.
-ROWS_AT_ONCE = 250
 
 # The one index serves all: writes stay within today's pages, and a customer takes one look-up a day.
 impressions = Table(
