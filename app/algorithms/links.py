@@ -19,12 +19,13 @@ from app.records import DAY, UNKNOWN_TIME
 MOST_ACTIONS = 2000
 # The latest items of a history that are scored from.
 MOST_ITEMS = 500
+MOST_NEIGHBOURS = 5000
 # A link is eight bytes, and is held twice while blocks are joined.
 BYTES_PER_LINK = 16
 
 
 class LinkParams(Params):
-    neighbours: int = Field(200, ge=1, le=5000, description="How many links each item keeps.")
+    neighbours: int = Field(200, ge=1, le=MOST_NEIGHBOURS, description="How many links each item keeps.")
     half_life_days: float | None = Field(
         None, gt=0, le=1e6, description="Days until an event teaches half as much. By default none fades."
     )
@@ -62,10 +63,9 @@ class Links(NamedTuple):
         cells = slice(*self.starts[item : item + 2]) if item < self.item_count else slice(0)
         return Ranking(self.items[cells], self.weights[cells])
 
-    def toward(self, sources: Ints, item: int, first: int | None = None) -> Floats:
+    def toward(self, sources: Ints, item: int, first: int = MOST_NEIGHBOURS) -> Floats:
         """The weight of each source's link to the item, if it is among the `first` of its row."""
-        rows = (self.row(source) for source in sources.tolist())
-        return np.array([row.scores[:first][row.items[:first] == item].sum() for row in rows], np.float32)
+        return _toward(*self, np.ascontiguousarray(sources, np.int32), item, first)
 
 
 class Steps(NamedTuple):
@@ -190,6 +190,16 @@ def _strongest(
         sizes[item - first] = sort_heap(heap_items, heap)
         used += sizes[item - first]
     return sizes, items[:used], links[:used]
+
+
+@kernel
+def _toward(starts: Ints, targets: Ints, links: Floats, sources: Ints, item: int, first: int) -> Floats:
+    weights = np.zeros(len(sources), np.float32)
+    for place, source in enumerate(sources):
+        if source < len(starts) - 1:
+            for cell in range(starts[source], min(starts[source + 1], starts[source] + first)):
+                weights[place] += links[cell] * (targets[cell] == item)
+    return weights
 
 
 @kernel

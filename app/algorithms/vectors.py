@@ -24,9 +24,9 @@ LINE = 16
 _REORDERING = ("reassoc", "contract", "nsz")
 
 
-def row_type(width: int) -> np.dtype[np.void]:
-    """Floats viewed as this type are rows that `load` and `store` accept, also inside a kernel."""
-    return np.dtype([("row", np.float32, (width,))])
+def row_type(width: int, cell: type[np.float32 | np.int8] = np.float32) -> np.dtype[np.void]:
+    """Cells viewed as this type are rows for `load` and `store`, or bytes for `load_bytes`, also in a kernel."""
+    return np.dtype([("row", cell, (width,))])
 
 
 def padded_width(columns: int) -> int:
@@ -55,9 +55,9 @@ def _primitive(define: Callable[..., Any]) -> Callable[..., Any]:
     return cast(Callable[..., Any], intrinsic(define))
 
 
-def _address(context: Any, builder: Any, signature: Any, values: Any, vector: Vector) -> Any:
+def _address(context: Any, builder: Any, signature: Any, values: Any, row: Any) -> Any:
     first = context.make_array(signature.args[0])(context, builder, values[0]).data
-    return builder.bitcast(builder.gep(first, [values[1]]), vector.machine_type.as_pointer())
+    return builder.bitcast(builder.gep(first, [values[1]]), row.as_pointer())
 
 
 @_primitive
@@ -65,7 +65,18 @@ def load(_typing: Any, vectors: Any, _row: Any) -> Any:
     vector = Vector(vectors.dtype.size // 4)
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.load(_address(context, builder, signature, values, vector), align=4)
+        return builder.load(_address(context, builder, signature, values, vector.machine_type), align=4)
+
+    return vector(vectors, types.intp), emit
+
+
+@_primitive
+def load_bytes(_typing: Any, vectors: Any, _row: Any) -> Any:
+    vector, row = Vector(vectors.dtype.size), ir.VectorType(ir.IntType(8), vectors.dtype.size)
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        cells = builder.load(_address(context, builder, signature, values, row), align=1)
+        return builder.sitofp(cells, vector.machine_type)
 
     return vector(vectors, types.intp), emit
 
@@ -73,7 +84,7 @@ def load(_typing: Any, vectors: Any, _row: Any) -> Any:
 @_primitive
 def store(_typing: Any, vectors: Any, _row: Any, vector: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        builder.store(values[2], _address(context, builder, signature, values, vector), align=4)
+        builder.store(values[2], _address(context, builder, signature, values, vector.machine_type), align=4)
 
     return types.void(vectors, types.intp, vector), emit
 
@@ -81,13 +92,12 @@ def store(_typing: Any, vectors: Any, _row: Any, vector: Any) -> Any:
 @_primitive
 def prefetch(_typing: Any, vectors: Any, _row: Any) -> Any:
     """Starts bringing a row into the cache."""
-    vector = Vector(vectors.dtype.size // 4)
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
         byte, word = ir.IntType(8).as_pointer(), ir.IntType(32)
         kind = ir.FunctionType(ir.VoidType(), [byte, word, word, word])
         fetch = get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        first = builder.bitcast(_address(context, builder, signature, values, vector), byte)
+        first = _address(context, builder, signature, values, ir.IntType(8))
         for offset in range(0, vectors.dtype.size, 4 * LINE):
             # For reading, into every level of the cache, as data.
             builder.call(fetch, [builder.gep(first, [word(offset)]), word(0), word(3), word(1)])

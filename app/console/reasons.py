@@ -14,7 +14,7 @@ Part = Mapping[str, Any]
 
 SHOWN_REASONS, ITEM_FAVOUR = 7, 4
 # These shift every item's score much alike, so they do not tell why this one was chosen.
-_OFFSETS = ("item_age", "repurchase_rate", "audience_activity", "audience_progress")
+_OFFSETS = ("item_age", "repurchase_rate", "audience_activity", "audience_progress", "saturation", "exposure")
 _DEEDS = {
     "purchase": "bought",
     "rating": "rated",
@@ -36,6 +36,8 @@ _SIGNALS = {
     "text": "Is described like what they chose",
     "audience_activity": "How much its buyers shop",
     "audience_progress": "How soon customers come to it",
+    "saturation": "How many regulars already have it",
+    "exposure": "How it sold while they were shopping",
     "item_age": "Time in the catalogue",
     "repurchase_rate": "How often people buy it again",
     "approval": "How people rate it",

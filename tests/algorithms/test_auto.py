@@ -11,7 +11,9 @@ from app.algorithms.auto.candidates import LINK_SIGNALS
 from app.algorithms.auto.history import MOST_ACTIONS
 from app.algorithms.auto.ranker import Ranker
 from app.algorithms.auto.signals import SIGNALS
+from app.algorithms.auto.spectrum import UNIT, spectrum
 from app.algorithms.auto.training import BYTES_PER_ACTION, within_memory
+from app.algorithms.auto.traits import ITEM_SIGNALS
 from app.algorithms.context import Context
 from app.algorithms.contract import Query
 from app.algorithms.data import ItemText
@@ -166,9 +168,62 @@ def test_stray_timestamps_move_neither_the_clock_nor_the_period():
     users, items, times = chains()
     times[[0, ORDERS]], times[[-1, -1 - ORDERS]] = DAY, START + 20_000 * DAY
     model = fit(data := dataset_of(users, items, times=times))
-    assert abs(model.sources.clock - fitted().sources.clock) < DAY
+    assert abs(model.sources.calendar.clock - fitted().sources.calendar.clock) < DAY
     assert model.sources.settings.period_days == pytest.approx(10, rel=0.15)
     assert_knows_the_chains(model, data)
+
+
+def test_the_first_live_events_after_an_old_export_leave_its_past_as_telling_as_it_was():
+    users, items, times = chains()
+    live = [
+        np.full(30, CUSTOMERS) + np.arange(30),
+        np.full(30, ITEMS - 1),
+        LATER + 3000 * DAY + np.arange(30),
+    ]
+    users, items, times = map(np.append, (users, items, times), live)
+    model = fit(data := dataset_of(users, items, times=times))
+    assert model.sources.settings.period_days == pytest.approx(10, rel=0.15)
+    assert_knows_the_chains(model, data)
+    absence = SIGNALS.index("customer_absence")
+    old, new = (
+        model.sources.signals(visit(0, times=[time]), np.zeros(1, np.int32))[0, absence]
+        for time in (START + 90 * DAY, times[-1])
+    )
+    # A period ago, as log₂(1 + 16 · periods).
+    assert (old, new) == pytest.approx((np.log2(17), 0), abs=0.25)
+
+
+def test_exposure_is_how_well_an_item_sold_while_the_customer_shopped():
+    users, items, times = chains()
+    items = np.where((times < START + 30 * DAY) & (users % 4 == 0), ITEMS, items)
+    sources, column = fit(dataset_of(users, items, times=times)).sources, SIGNALS.index("exposure_mean")
+    early, late = (
+        sources.signals(visit(0, times=[START + day * DAY]), np.array([ITEMS], np.int32))[0, column]
+        for day in (10, 80)
+    )
+    # 100 customers' first purchases of it, among some 900 firsts of 300 items, and four times that.
+    assert 4 * 300 * 0.05 < 2**early - 1 < 4 * 300 * 0.25
+    assert late == 0
+
+
+def test_an_item_that_the_regulars_already_have_is_judged_by_those_who_lacked_it():
+    """Half of the customers began with it, and a tenth of the rest came to it last."""
+    users, items, times = chains()
+    items[:: 2 * ORDERS], items[2 * ORDERS - 1 :: 20 * ORDERS] = ITEMS, ITEMS
+    sources = fit(dataset_of(users, items, times=times)).sources
+    lacking = (1 + sources.traits[[ITEMS, 0], ITEM_SIGNALS.index("saturation")]) ** -0.25
+    assert lacking == pytest.approx([0.5, 0.98], abs=0.06)
+
+
+def test_in_a_large_catalogue_the_spectrum_joins_items_that_no_customer_shared():
+    random, towns, size = np.random.default_rng(0), 150, 40
+    users = np.arange(towns * 50).repeat(6)
+    pairs = dataset_of(users, users % towns * size + random.integers(size, size=len(users))).interactions
+    directions = spectrum(pairs, Context())[0] / UNIT
+    strangers = (pairs[:, :1].T @ pairs).toarray()[0] == 0
+    cosines = directions @ directions[0]
+    assert cosines[:size][strangers[:size]].mean() > 0.7 > cosines[size:].max()
+    assert not len(spectrum(pairs[:, :4000], Context())[0])
 
 
 def test_a_crawler_changes_nobodys_list():

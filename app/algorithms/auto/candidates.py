@@ -42,14 +42,17 @@ def follow_links(
     Slot 0 holds no item, but each signal's peak outside the history.
     """
     spans = _spans(items, starts, targets, weights, plan)
-    touched, places = _assign_slots(slots, items, targets, spans)
-    space = np.zeros((len(touched) + 1) * LINE, np.float32)
+    room = min(len(items) + plan[:, 1].sum(), len(slots)) + 2
+    touched, space = np.empty(room, np.int32), np.empty((room + 1) * LINE, np.float32)
     aligned = np.int64(-np.int64(space.ctypes.data) // 4 % LINE)
-    cells, weighing = space[aligned : aligned + len(touched) * LINE], np.zeros(3 * LINE, np.float32)
-    sums, lanes, done = cells.view(LANES), weighing.view(LANES), np.uint32(0)
+    cells, weighing = space[aligned : aligned + room * LINE], np.zeros(3 * LINE, np.float32)
+    sums, lanes, count = cells.view(LANES), weighing.view(LANES), np.uint32(len(items) + 1)
     zeros = peaks = load(lanes, 0)
+    for at in range(len(items)):
+        touched[at + 1] = items[at]
+        store(sums, at + 1, zeros)
     for source in range(len(plan)):
-        links = weights[source]
+        ends, links = targets[source], weights[source]
         for power in range(3):
             store(lanes, power, zeros)
         for at in range(min(len(items), plan[source, 0])):
@@ -59,14 +62,19 @@ def follow_links(
                 weighing[power * LINE + lane] = own[at, way if power == 1 else WHOLE]
             constant, linear, square = load(lanes, 0), load(lanes, 1), load(lanes, 2)
             for cell in range(spans[source, at, 0], spans[source, at, 1]):
-                link, slot = links[np.uint32(cell)], places[done]
+                # Written without a branch, which would be mispredicted half of the time.
+                item, link = np.uint32(ends[np.uint32(cell)]), links[np.uint32(cell)]
+                is_new = np.uint32(slots[item] == 0)
+                slot = np.uint32(slots[item] + is_new * count)
+                touched[count], slots[item] = item, slot
+                store(sums, count, zeros)
+                count = np.uint32(count + is_new)
                 gain = link * (linear + link * square) + np.float32(link > 0) * constant
                 store(sums, slot, load(sums, slot) + gain)
-                done = np.uint32(done + 1)
-    for place in range(len(items) + 1, len(touched)):
+    for place in range(len(items) + 1, np.int64(count)):
         peaks = larger(peaks, load(sums, place))
     store(sums, 0, peaks)
-    return touched, cells.reshape(len(touched), LINE)
+    return touched[:count], cells.reshape(room, LINE)[:count]
 
 
 @fast_kernel
@@ -88,30 +96,6 @@ def _spans(
                 prefetch(end_lines, line)
                 prefetch(link_lines, line)
     return spans
-
-
-@fast_kernel
-def _assign_slots(slots: Slots, items: Ints, targets: tuple[Ints, ...], spans: Ints) -> tuple[Ints, Slots]:
-    """The item in each slot, and the slot that each followed link leads to."""
-    total = 0
-    for source in range(len(spans)):
-        for at in range(spans.shape[1]):
-            total += spans[source, at, 1] - spans[source, at, 0]
-    touched, places = np.empty(len(items) + total + 2, np.int32), np.empty(total, np.uint16)
-    for at in range(len(items)):
-        touched[at + 1] = items[at]
-    count, done = np.uint32(len(items) + 1), np.uint32(0)
-    for source in range(len(spans)):
-        ends = targets[source]
-        for at in range(spans.shape[1]):
-            for cell in range(spans[source, at, 0], spans[source, at, 1]):
-                # Written without a branch, which would be mispredicted half of the time.
-                item = np.uint32(ends[np.uint32(cell)])
-                is_new = np.uint32(slots[item] == 0)
-                slot = np.uint32(slots[item] + is_new * count)
-                touched[count], slots[item], places[done] = item, slot, slot
-                count, done = np.uint32(count + is_new), np.uint32(done + 1)
-    return touched[:count], places
 
 
 @fast_kernel

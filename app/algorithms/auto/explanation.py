@@ -12,6 +12,9 @@ from app.algorithms.auto.sources import Sources
 from app.algorithms.auto.traits import POPULARITY_SIGNALS
 from app.algorithms.contract import Query, Reason
 
+# Families of signals that are told as one.
+LABELS = {"text": "text", "factors": "factors", "spectrum": "factors", "exposure": "exposure"}
+
 
 def reasons_for(sources: Sources, ranker: Ranker, query: Query, item: int) -> list[Reason]:
     """The ranker is linear around any one candidate, so a signal's share is its value times its slope."""
@@ -38,9 +41,7 @@ def reasons_for(sources: Sources, ranker: Ranker, query: Query, item: int) -> li
         elif source == "own":
             by_item[item]["repeat"] += shares[at]
         else:
-            by_signal[
-                "popular" if name in POPULARITY_SIGNALS else source if source in ("text", "factors") else name
-            ] += shares[at]
+            by_signal["popular" if name in POPULARITY_SIGNALS else LABELS.get(source, name)] += shares[at]
     reasons = [
         Reason("item", sum(parts.values()), (key,), figures=dict(parts)) for key, parts in by_item.items()
     ]

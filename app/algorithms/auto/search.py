@@ -27,8 +27,6 @@ ALTERNATIVES: tuple[tuple[str, Any, float], ...] = (
     ("ease_dropout", 6.0, 0.6),
     ("ease_half_life", 2.0, 0.6),
 )
-# One source with a short memory adds more to the blend than it shows alone, so it need only not lose.
-FAVOURED = ("rp3beta_half_life", 0.25)
 FEWEST_CASES, MOST_CASES = 100, 1500
 # The link signals share this many candidates, many of them the same, by a power of their own NDCG.
 LINK_CANDIDATES, SHARPNESS = 280, 6
@@ -52,8 +50,7 @@ def searched(sources: Sources, data: Dataset, cases: list[Case], budget: float, 
         gain = mean_interval(
             _alone(tried, source, f"{source}_recent") - _alone(standing, source, f"{source}_recent")
         )
-        error = (gain.high - gain.value) / NORMAL_95
-        if gain.value > (-error if (name, value) == FAVOURED else error):
+        if gain.value > (gain.high - gain.value) / NORMAL_95:
             sources, standing = changed, tried
     return replace(sources, settings=sources.settings._replace(quotas=_quotas(standing)))
 

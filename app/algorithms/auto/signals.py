@@ -1,11 +1,15 @@
 """The signals that describe a candidate to the ranker."""
 
+from typing import NamedTuple
+
 import numpy as np
 
+from app.algorithms.auto.calendar import ERAS
 from app.algorithms.auto.candidates import LINK_SIGNALS, SOURCES, WAYS
 from app.algorithms.auto.history import (
     BASKETS,
     CUSTOMER_SIGNALS,
+    ERA,
     LATEST,
     OWN_SIGNALS,
     RECENT,
@@ -13,10 +17,11 @@ from app.algorithms.auto.history import (
     WHOLE,
     Slots,
 )
+from app.algorithms.auto.spectrum import AXES, UNIT, Directions
 from app.algorithms.auto.text import BUCKETS, Buckets
 from app.algorithms.auto.traits import ITEM_SIGNALS
 from app.algorithms.kernel import Floats, Ints, fast_kernel
-from app.algorithms.vectors import LINE, dot, load, prefetch, row_type, store, times
+from app.algorithms.vectors import LINE, dot, load, load_bytes, prefetch, row_type, store, times
 
 FACTORS = 64
 # The customer's taste is the mean of these item signals over the history.
@@ -25,9 +30,12 @@ SIGNALS = (
     *LINK_SIGNALS,
     *(f"text{weighing}" for weighing in WEIGHINGS),
     *("factors", "factors_recent", "factors_cosine", "factors_latest_cosine"),
+    *("spectrum", "spectrum_recent", "spectrum_cosine", "spectrum_latest_cosine"),
+    *("exposure", "exposure_mean", "exposure_last"),
     *ITEM_SIGNALS,
     *(f"own_{name}" for name in OWN_SIGNALS),
     *(f"customer_{name}" for name in CUSTOMER_SIGNALS),
+    "customer_trendiness",
     *(f"customer_taste_{ITEM_SIGNALS[column]}" for column in TASTES),
     *(f"customer_peak_{source}" for source in SOURCES),
     *(f"customer_peak_{source}_last" for source in SOURCES),
@@ -35,13 +43,27 @@ SIGNALS = (
 FIRST_TEXT, FIRST_FACTOR, FIRST_ITEM, FIRST_OWN, FIRST_CUSTOMER, FIRST_PEAK = map(
     SIGNALS.index, ("text", "factors", "popular_ever", "own_baskets", "customer_items", "customer_peak_ease")
 )
+FIRST_SPECTRUM, FIRST_EXPOSURE, TRENDINESS = map(
+    SIGNALS.index, ("spectrum", "exposure", "customer_trendiness")
+)
 WIDTH, OWN_COUNT, ITEM_WIDTH = len(SIGNALS), len(OWN_SIGNALS), len(ITEM_SIGNALS)
 # A link signal is scaled so that the best item outside the history has this much, as is a cosine of 1.
 PEAK = 30.0
 # The latest items that place a customer among the factors, and among the terms.
 FACTOR_ITEMS, TEXT_ITEMS = 100, 40
-FACTOR_ROW = row_type(FACTORS)
+FACTOR_ROW, SPECTRUM_ROW, ERA_ROW = row_type(FACTORS), row_type(AXES, np.int8), row_type(ERAS)
+EVER, LENGTH = map(ITEM_SIGNALS.index, ("popular_ever", "spectrum_length"))
 TEXT_ROW, TRAIT_ROW = row_type(WAYS), row_type(ITEM_WIDTH)
+
+
+class ItemTables(NamedTuple):
+    traits: Floats
+    eras: Floats
+    factors: Floats
+    diagonal: Floats
+    spectrum: Directions
+    buckets: Buckets
+    term_weights: Floats
 
 
 @fast_kernel
@@ -52,24 +74,28 @@ def describe(
     own: Floats,
     customer: Floats,
     sums: Floats,
-    traits: Floats,
-    factors: Floats,
-    diagonal: Floats,
-    buckets: Buckets,
-    term_weights: Floats,
+    tables: ItemTables,
 ) -> Floats:
     """candidates × SIGNALS, each as ±log₂(1 + |value|). A row does not depend on the other candidates."""
+    traits, eras, factors, diagonal, spectrum, buckets, term_weights = tables
     signals = np.empty((len(candidates), WIDTH), np.float32)
     trait_rows, factor_rows = (
         traits.reshape(traits.size).view(TRAIT_ROW),
         factors.reshape(factors.size).view(FACTOR_ROW),
     )
+    era_rows = eras.reshape(eras.size).view(ERA_ROW)
+    directions = spectrum.reshape(spectrum.size).view(SPECTRUM_ROW)
     for needed in (items[:FACTOR_ITEMS], candidates):
         for item in needed:
             prefetch(trait_rows, item)
+            prefetch(era_rows, item)
             prefetch(factor_rows, item)
+            if len(directions):
+                prefetch(directions, item)
     _add_links(signals, candidates, slots, items, own, customer, sums, traits)
     _add_factors(signals, candidates, items, own, factors, diagonal)
+    _add_spectrum(signals, candidates, items, own, traits, spectrum)
+    _add_exposure(signals, candidates, items, own, customer[len(CUSTOMER_SIGNALS) :], eras)
     _add_text(signals, candidates, items, own, buckets, term_weights)
     flat = signals.reshape(signals.size)
     for cell in range(len(flat)):
@@ -92,7 +118,7 @@ def _add_links(
 ) -> None:
     """The link signals, and all that is simply copied."""
     shared, placed = np.zeros(WIDTH, np.float32), min(len(items), FACTOR_ITEMS)
-    for signal in range(len(customer)):
+    for signal in range(len(CUSTOMER_SIGNALS)):
         shared[FIRST_CUSTOMER + signal] = customer[signal]
     for taste in range(len(TASTES)):
         total = np.float32(0)
@@ -148,12 +174,62 @@ def _add_factors(
 
 
 @fast_kernel
+def _add_spectrum(
+    signals: Floats, candidates: Ints, items: Ints, own: Floats, traits: Floats, spectrum: Directions
+) -> None:
+    """Closeness to the history's direction, in which a popular item counts for less."""
+    if not len(spectrum):
+        signals[:, FIRST_SPECTRUM:FIRST_EXPOSURE] = 0
+        return
+    rows, tiny = spectrum.reshape(spectrum.size).view(SPECTRUM_ROW), np.float32(1e-20)
+    whole = recent = latest = np.float32(0) * load_bytes(rows, 0)
+    for at in range(min(len(items), FACTOR_ITEMS)):
+        item = np.uint32(items[at])
+        vector = traits[item, LENGTH] / np.sqrt(traits[item, EVER] + np.float32(1)) * load_bytes(rows, item)
+        whole += own[at, WHOLE] * vector
+        recent += own[at, RECENT] * vector
+        latest += own[at, LATEST] * vector
+    whole = np.float32(8 / UNIT) / np.sqrt(dot(whole, whole) + tiny) * whole
+    recent = np.float32(8 / UNIT) / np.sqrt(dot(recent, recent) + tiny) * recent
+    latest = np.float32(8 / UNIT) / np.sqrt(dot(latest, latest) + tiny) * latest
+    for row in range(len(candidates)):
+        vector, length = load_bytes(rows, candidates[row]), signals[row, FIRST_ITEM + LENGTH] / np.float32(4)
+        cosine = dot(vector, whole)
+        signals[row, FIRST_SPECTRUM] = cosine * length
+        signals[row, FIRST_SPECTRUM + 1] = dot(vector, recent) * length
+        signals[row, FIRST_SPECTRUM + 2] = cosine
+        signals[row, FIRST_SPECTRUM + 3] = dot(vector, latest)
+
+
+@fast_kernel
+def _add_exposure(
+    signals: Floats, candidates: Ints, items: Ints, own: Floats, lines: Floats, eras: Floats
+) -> None:
+    """How well an item sold while the customer was shopping: one that they passed by then is less likely now."""
+    rows, shopping = eras.reshape(eras.size).view(ERA_ROW), load(lines.view(ERA_ROW), 0)
+    placed, trendiness = min(len(items), FACTOR_ITEMS), np.float32(0)
+    for at in range(placed):
+        trendiness += eras[items[at], int(own[at, ERA])] / np.float32(4 * placed)
+    last = int(own[0, ERA]) if placed else 0
+    each_line, each_item = np.float32(1 / max(lines.sum(), 1)), np.float32(5 / max(len(eras), 1))
+    for row in range(len(candidates)):
+        exposure = dot(load(rows, candidates[row]), shopping)
+        signals[row, FIRST_EXPOSURE] = exposure * each_item
+        signals[row, FIRST_EXPOSURE + 1] = exposure * each_line
+        signals[row, FIRST_EXPOSURE + 2] = eras[candidates[row], last]
+        signals[row, TRENDINESS] = trendiness
+
+
+@fast_kernel
 def _add_text(
     signals: Floats, candidates: Ints, items: Ints, own: Floats, buckets: Buckets, weights: Floats
 ) -> None:
     """The weighted mean of the cosines to the history's items."""
     terms = buckets.shape[1]
-    tastes, totals = np.zeros((BUCKETS if terms else 1, WAYS), np.float32), np.zeros(WAYS, np.float32)
+    if not terms:
+        signals[:, FIRST_TEXT:FIRST_FACTOR] = 0
+        return
+    tastes, totals = np.zeros((BUCKETS, WAYS), np.float32), np.zeros(WAYS, np.float32)
     for at in range(min(len(items), TEXT_ITEMS)):
         item = np.uint32(items[at])
         for way in range(WAYS):

@@ -1,4 +1,4 @@
-"""The fitted models that auto draws on, and the one path from a query to described candidates."""
+"""The fitted models that auto draws on."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -6,10 +6,13 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from app.algorithms.auto.candidates import PLAN, QUOTAS, choose_candidates, follow_links
+from app.algorithms.auto.calendar import Calendar
+from app.algorithms.auto.candidates import PLAN, QUOTAS
 from app.algorithms.auto.history import Slots, read_history
-from app.algorithms.auto.signals import FACTORS, describe
-from app.algorithms.auto.text import Buckets, Text
+from app.algorithms.auto.shortlist import Tables, boxed, shortlist
+from app.algorithms.auto.signals import FACTORS, ItemTables
+from app.algorithms.auto.spectrum import Directions, spectrum
+from app.algorithms.auto.text import Text
 from app.algorithms.auto.traits import POPULARITY_SIGNALS, item_traits
 from app.algorithms.context import Context
 from app.algorithms.contract import Query
@@ -20,10 +23,10 @@ from app.algorithms.kernel import Floats, Ints, Mask
 from app.algorithms.links import LinkModel, LinkParams, Links, affinities
 from app.algorithms.rp3beta import Rp3beta
 from app.algorithms.sequence import Sequence
-from app.records import DAY
 
 LINK_MODELS: dict[str, type[LinkModel]] = {model.name: model for model in (Ease, Rp3beta, Sequence)}
 FACTOR_HALF_LIFE, FACTOR_PASSES = 8, 10
+NO_ITEMS, NOTHING_ALLOWED = np.empty(0, np.int32), np.empty(0, np.bool_)
 
 
 class Settings(NamedTuple):
@@ -53,31 +56,40 @@ class Settings(NamedTuple):
 @dataclass(eq=False, kw_only=True)
 class Sources:
     settings: Settings
-    clock: int
+    calendar: Calendar
     linked: dict[str, LinkModel]
     factors: ImplicitAls
+    spectrum: Directions
     text: Text
-    # items × ITEM_SIGNALS, and the items that anybody wanted, the most popular first.
+    # items × ITEM_SIGNALS, items × ERAS, and the items that anybody wanted, the most popular first.
     traits: Floats
+    eras: Floats
     leaders: Ints
 
     @classmethod
     def fit(cls, data: Dataset, settings: Settings, text: Matrix | Text, context: Context) -> Self:
         """`text` is the items' profiles, or what another fit made of them."""
-        traits = item_traits(data, settings.period_days, context.stage(0, 0))
+        stages = context.stage(0, 0.5), context.stage(0.5, 0.6), context.stage(0.6, 0.7)
+        linked = {
+            source: _fit_links(source, data, settings, stage)
+            for source, stage in zip(LINK_MODELS, stages, strict=True)
+        }
+        fading = LinkParams(neighbours=1, half_life_days=settings.days(FACTOR_HALF_LIFE))
+        faded = affinities(data, fading, context)
+        directions, lengths = spectrum(faded, context.stage(0.7, 0.75))
+        calendar = Calendar.of(data, settings.period_days)
+        traits, eras = item_traits(data, calendar, lengths, context.stage(0.75, 0.75))
         popularity = traits[:, : len(POPULARITY_SIGNALS)].sum(axis=1)
         leaders = np.argsort(-popularity, kind="stable").astype(np.int32)
-        stages = context.stage(0, 0.5), context.stage(0.5, 0.6), context.stage(0.6, 0.7)
         return cls(
             settings=settings,
-            clock=data.clock.end,
-            linked={
-                source: _fit_links(source, data, settings, stage)
-                for source, stage in zip(LINK_MODELS, stages, strict=True)
-            },
-            factors=_fit_factors(data, settings, context.stage(0.7, 0.9)),
+            calendar=calendar,
+            linked=linked,
+            factors=_fit_factors(faded, context.stage(0.75, 0.9)),
+            spectrum=directions,
             text=text if isinstance(text, Text) else Text.fit(text, leaders, context.stage(0.9, 1)),
             traits=traits,
+            eras=eras,
             leaders=leaders[: np.count_nonzero(popularity)],
         )
 
@@ -95,35 +107,26 @@ class Sources:
         return *(model.links for model in self.linked.values()), self.text.links
 
     def read(self, query: Query) -> tuple[Slots, Ints, Floats, Floats]:
-        period = self.settings.period_days * DAY
-        return read_history(query.history, query.focus, query.now, self.clock, period, len(self.traits))
+        return read_history(query.history, query.focus, query.now, self.calendar, len(self.traits))
 
     def candidates(self, query: Query, allowed: Mask, least: int) -> tuple[Ints, Floats]:
         """At least `least` allowed items if that many are known, and their signals."""
-        slots, items, own, customer = self.read(query)
-        touched, sums = follow_links(slots, items, own, *self._link_arrays, PLAN)
-        quotas = QUOTAS if query.focus else self._quotas
-        chosen = choose_candidates(slots, touched, sums, own, self.leaders, allowed, quotas, least)
-        return chosen, describe(chosen, slots, items, own, customer, sums, *self._item_arrays)
+        return shortlist(self._tables, query.history, query.focus, query.now, allowed, least, NO_ITEMS)
 
     def signals(self, query: Query, wanted: Ints) -> Floats:
         """The signals of items that are no newer than the model."""
-        slots, items, own, customer = self.read(query)
-        _, sums = follow_links(slots, items, own, *self._link_arrays, PLAN)
-        return describe(wanted, slots, items, own, customer, sums, *self._item_arrays)
+        return shortlist(self._tables, query.history, query.focus, query.now, NOTHING_ALLOWED, 0, wanted)[1]
 
     @cached_property
-    def _quotas(self) -> Floats:
-        return np.array(self.settings.quotas, np.float32)
-
-    @cached_property
-    def _link_arrays(self) -> tuple[tuple[Ints, ...], tuple[Ints, ...], tuple[Floats, ...]]:
+    def _tables(self) -> list[Tables]:
         starts, targets, weights = zip(*self.links, strict=True)
-        return starts, targets, weights
-
-    @cached_property
-    def _item_arrays(self) -> tuple[Floats, Floats, Floats, Buckets, Floats]:
-        return self.traits, *self.factors.members[0], self.text.buckets, self.text.weights
+        quotas, text = np.array(self.settings.quotas, np.float32), self.text
+        items = ItemTables(
+            self.traits, self.eras, *self.factors.members[0], self.spectrum, text.buckets, text.weights
+        )
+        return boxed(
+            Tables(self.calendar, starts, targets, weights, PLAN, self.leaders, quotas, QUOTAS, items)
+        )
 
 
 def _fit_links(source: str, data: Dataset, settings: Settings, context: Context) -> LinkModel:
@@ -131,10 +134,7 @@ def _fit_links(source: str, data: Dataset, settings: Settings, context: Context)
     return model.fit(data, model.params_type(**settings.params(source)), context)
 
 
-def _fit_factors(data: Dataset, settings: Settings, context: Context) -> ImplicitAls:
-    faded = affinities(
-        data, LinkParams(neighbours=1, half_life_days=settings.days(FACTOR_HALF_LIFE)), context
-    )
+def _fit_factors(faded: Matrix, context: Context) -> ImplicitAls:
     # The emptier the matrix, the more a pair must count against all that is missing.
     cells = np.count_nonzero(np.diff(faded.indptr)) * np.count_nonzero(np.bincount(faded.indices))
     alpha = float(np.clip(0.7 * np.sqrt(cells / max(faded.nnz, 1)), 4, 30))

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, get_args
 
 import numpy as np
 
+from app.algorithms.auto.calendar import period_days, without_pause
 from app.algorithms.auto.cases import Case, Question, Window, cases, windows
 from app.algorithms.auto.examples import Batch, Example, examples_of
 from app.algorithms.auto.ranker import Ranker
@@ -17,8 +18,7 @@ from app.algorithms.context import Context
 from app.algorithms.data import Dataset, Matrix
 from app.algorithms.kernel import Doubles
 from app.algorithms.metrics import paired_bootstrap
-from app.algorithms.splits import time_cut, time_split
-from app.records import DAY
+from app.algorithms.splits import time_split
 
 QUESTIONS: tuple[Question, ...] = get_args(Question)
 MOST_WINDOWS = 4
@@ -73,6 +73,7 @@ class Replay:
 def train(
     data: Dataset, profiles: Matrix, effort: float, context: Context, incumbent: Trained | None
 ) -> Trained:
+    data, pause = without_pause(data)
     replay = _replayed(data, profiles, effort, context.stage(0, 0.6), incumbent)
     report = {**replay.report, "settings": replay.settings._asdict()}
     report |= {"clearly_worse": False, "questions": {}}
@@ -86,7 +87,9 @@ def train(
         if choice and question == "new":
             report |= {"validation": choice.report, **_verdict(choice.figures, replay.rival)}
     del lessons
-    return Trained(Sources.fit(data, replay.settings, replay.text, context.stage(0.7, 1)), rankers, report)
+    sources = Sources.fit(data, replay.settings, replay.text, context.stage(0.7, 1))
+    sources.calendar = sources.calendar._replace(resumed=pause.resumed, pause=pause.length)
+    return Trained(sources, rankers, report)
 
 
 def _replayed(
@@ -127,7 +130,7 @@ def _rival(
 
     If it has seen part of the window, its settings and ranker are put on sources that have not.
     """
-    if window.by_time and incumbent.sources.clock < window.data.actions["time"][window.held].min():
+    if window.by_time and incumbent.sources.calendar.clock < window.data.actions["time"][window.held].min():
         sources = incumbent.sources
     else:
         scaled = {name: getattr(sources.settings, name) for name in ("period_days", "neighbours")}
@@ -151,9 +154,7 @@ def _verdict(figures: Doubles, rival: Doubles | None) -> dict[str, Any]:
 
 
 def _scaled_settings(data: Dataset, active: int, context: Context) -> Settings:
-    cut = time_cut(data.actions, 0.2)
-    period = 1.0 if cut is None else max((data.clock.end - cut) / 2, data.clock.span / 200, DAY / 24) / DAY
-    return Settings(period, int(np.clip(context.memory_bytes / 400 / max(active, 1), 10, 200)))
+    return Settings(period_days(data), int(np.clip(context.memory_bytes / 400 / max(active, 1), 10, 200)))
 
 
 def without_crawlers(data: Dataset) -> tuple[Dataset, int]:

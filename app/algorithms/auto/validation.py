@@ -8,7 +8,7 @@ from app.algorithms.auto.cases import Question
 from app.algorithms.auto.examples import LIST_LENGTH, Batch, Example
 from app.algorithms.auto.learning import learn
 from app.algorithms.auto.ranker import CART_PRIOR, HIDDEN, PRIOR, Ranker
-from app.algorithms.auto.signals import SIGNALS
+from app.algorithms.auto.signals import FIRST_EXPOSURE, SIGNALS
 from app.algorithms.auto.traits import POPULARITY_SIGNALS
 from app.algorithms.context import Context
 from app.algorithms.kernel import Doubles, Floats
@@ -23,7 +23,8 @@ TIE_BREAK = 1e-4
 ADJUSTMENTS = (0.1, 0.2, 0.4, 0.8, 1.6)
 # The signals that could rank a list by themselves.
 RANKINGS = (
-    *SIGNALS[: SIGNALS.index("item_age")],
+    *SIGNALS[:FIRST_EXPOSURE],
+    *POPULARITY_SIGNALS,
     *("own_baskets", "own_recent_baskets", "own_fresh_baskets", "own_freshness"),
 )
 
