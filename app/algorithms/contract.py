@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, ClassVar, Literal, NamedTuple, Protocol, Self
 
 import numpy as np
@@ -75,6 +76,9 @@ class Reason(NamedTuple):
     figures: Mapping[str, float] = {}
 
 
+Explainer = Callable[[int], list[Reason]]
+
+
 @dataclass(eq=False, kw_only=True)
 class Model(ABC):
     """A fitted model: a dataclass whose `init` fields are all that is stored (see `packing`).
@@ -101,6 +105,10 @@ class Model(ABC):
     @abstractmethod
     def explain(self, query: Query, live: Live, item: int) -> list[Reason]:
         """What produced the item's score."""
+
+    def explainer(self, query: Query, live: Live) -> Explainer:
+        """`explain` for the items of one list, which a method may answer from one look at the customer."""
+        return partial(self.explain, query, live)
 
     def top(self, query: Query, live: Live, allowed: Mask, k: int) -> Ranking:
         """The best k of the allowed items, or fewer if the model has no evidence for more."""

@@ -8,7 +8,7 @@ import numpy as np
 from pydantic import BeforeValidator, Field, model_validator
 
 from app.algorithms.context import Context, Recipe
-from app.algorithms.contract import Live, Model, Params, Query, Reason
+from app.algorithms.contract import Explainer, Live, Model, Params, Query, Reason
 from app.algorithms.data import Dataset
 from app.algorithms.kernel import Doubles, Floats, Ints, Mask
 from app.algorithms.selection import NO_SCORE, Ranking, best
@@ -123,16 +123,23 @@ class Hybrid(Model):
         return self._combined(scores, self._scales(scores, query))
 
     def explain(self, query: Query, live: Live, item: int) -> list[Reason]:
+        return self.explainer(query, live)(item)
+
+    def explainer(self, query: Query, live: Live) -> Explainer:
         scores = [part.scores(query, live) for part in self.parts]
-        reasons: list[Reason] = []
-        for label, part, own, scale in zip(
-            self.labels, self.parts, scores, self._scales(scores, query), strict=True
-        ):
-            if item < len(own) and own[item] > NO_SCORE:
-                reasons += _rescaled(part.explain(query, live, item), float(own[item]), scale, label)
-                if self.params.strategy == "fallback":
-                    break
-        return reasons
+        explainers = [part.explainer(query, live) for part in self.parts]
+        parts = list(zip(self.labels, explainers, scores, self._scales(scores, query), strict=True))
+
+        def explain(item: int) -> list[Reason]:
+            reasons: list[Reason] = []
+            for label, explain_part, own, scale in parts:
+                if item < len(own) and own[item] > NO_SCORE:
+                    reasons += _rescaled(explain_part(item), float(own[item]), scale, label)
+                    if self.params.strategy == "fallback":
+                        break
+            return reasons
+
+        return explain
 
     def similar(self, item: int, live: Live, allowed: Mask, k: int) -> Ranking:
         scores = []

@@ -14,6 +14,7 @@ from app.algorithms.contract import Live, Model, Query, Reason
 from app.algorithms.data import Dataset, Matrix
 from app.algorithms.interests import summed_interests
 from app.algorithms.kernel import Floats, Ints, Mask, kernel
+from app.algorithms.links import Links
 from app.algorithms.nearest_items import nearest_by_interest, nearest_by_rating
 from app.algorithms.neighbourhood import (
     MOST_NEIGHBOURS,
@@ -111,15 +112,15 @@ class ItemKnn(Model):
     def explain(self, query: Query, live: Live, item: int) -> list[Reason]:
         if self.alike is None:
             return self.explain_prediction(query, live, item)
-        offsets, neighbours, similarities = self.alike
-        reasons = []
-        for source, weight in zip(*self._wanted(query), strict=True):
-            for cell in offsets[source] + np.flatnonzero(
-                neighbours[offsets[source] : offsets[source + 1]] == item
-            ):
-                reasons.append(
-                    neighbour_reason("item", weight * self._influences[cell], source, similarities[cell])
-                )
+        (offsets, neighbours, similarities), (sources, weights) = self.alike, self._wanted(query)
+        closeness, influences = (
+            Links(offsets, neighbours, cells).toward(sources, item)
+            for cells in (similarities, self._influences)
+        )
+        reasons = [
+            neighbour_reason("item", weights[at] * influences[at], sources[at], closeness[at])
+            for at in np.flatnonzero(closeness).tolist()
+        ]
         return sorted(reasons, key=lambda reason: -reason.share)
 
     def explain_prediction(self, query: Query, live: Live, item: int) -> list[Reason]:

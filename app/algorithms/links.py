@@ -19,13 +19,12 @@ from app.records import DAY, UNKNOWN_TIME
 MOST_ACTIONS = 2000
 # The latest items of a history that are scored from.
 MOST_ITEMS = 500
-MOST_NEIGHBOURS = 5000
 # A link is eight bytes, and is held twice while blocks are joined.
 BYTES_PER_LINK = 16
 
 
 class LinkParams(Params):
-    neighbours: int = Field(200, ge=1, le=MOST_NEIGHBOURS, description="How many links each item keeps.")
+    neighbours: int = Field(200, ge=1, le=5000, description="How many links each item keeps.")
     half_life_days: float | None = Field(
         None, gt=0, le=1e6, description="Days until an event teaches half as much. By default none fades."
     )
@@ -63,9 +62,11 @@ class Links(NamedTuple):
         cells = slice(*self.starts[item : item + 2]) if item < self.item_count else slice(0)
         return Ranking(self.items[cells], self.weights[cells])
 
-    def toward(self, sources: Ints, item: int, first: int = MOST_NEIGHBOURS) -> Floats:
+    def toward(self, sources: Ints, item: int, first: int | None = None) -> Floats:
         """The weight of each source's link to the item, if it is among the `first` of its row."""
-        return _toward(*self, np.ascontiguousarray(sources, np.int32), item, first)
+        return _toward(
+            *self, np.ascontiguousarray(sources, np.int32), item, len(self.items) if first is None else first
+        )
 
 
 class Steps(NamedTuple):

@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import Field
 
 from app.algorithms.context import Context
-from app.algorithms.contract import Live, Model, Query, Reason
+from app.algorithms.contract import Explainer, Live, Model, Query, Reason
 from app.algorithms.data import Dataset
 from app.algorithms.feedback import RATING
 from app.algorithms.kernel import Doubles, Floats, Ints, Mask
@@ -63,8 +63,11 @@ class UserModel(Model):
         return np.where(scores > 0, scores, NO_SCORE)
 
     def explain(self, query: Query, live: Live, item: int) -> list[Reason]:
-        edits = self.profiles.edits(live)
-        return self.profiles.reasons(item, self._taste(query, live, edits), live, edits)
+        return self.explainer(query, live)(item)
+
+    def explainer(self, query: Query, live: Live) -> Explainer:
+        taste = self._taste(query, live, edits := self.profiles.edits(live))
+        return lambda item: self.profiles.reasons(item, taste, live, edits)
 
     def predict(self, query: Query, live: Live, items: Ints) -> Floats:
         edits = self.profiles.edits(live)

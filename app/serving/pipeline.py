@@ -1,6 +1,7 @@
 """Every item list: history, then what is allowed, then the model, then fallbacks until the list is full."""
 
 from collections.abc import Sequence
+from functools import partial
 from math import inf, isclose
 from typing import Any, NotRequired, Protocol, cast
 
@@ -67,15 +68,10 @@ def recommend(view: View, request: ListOptions) -> Listing:
     query = query_of(view, request, request.own_items)
     sources = []
     if model and (len(query.history) or model.name == "popular"):
-        view.afford((effort := model.effort(query, state)) + request.n)
-        sources.append(
-            Source(
-                view.served.name,
-                lambda allowed, k: model.top(query, state, allowed, k),
-                lambda item: model.explain(query, state, item),
-                effort,
-            )
-        )
+        effort = model.effort(query, state)
+        view.afford(inf if request.explain else effort + request.n)
+        explain = model.explainer(query, state) if request.explain else lambda _item: []
+        sources.append(Source(view.served.name, partial(model.top, query, state), explain, effort))
     return fill(view, request, query, sources)
 
 
