@@ -1,7 +1,7 @@
 """What a shop tells nextpick, in the forms that every layer shares."""
 
 import time
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from datetime import UTC, datetime, timedelta
 from enum import IntEnum
 from itertools import compress
@@ -209,6 +209,9 @@ class EventBatch:
     occurrences: list[int] | None = None
     # The time given to the rows that came without one; a retry gets another, so it is not content.
     stamp: int | None = None
+    # 2 × rows, in a file's batches: rows with the same first code have the same user, and with the same
+    # second one the same item.
+    codes: NDArray[np.int64] | None = field(default=None, compare=False)
 
     def __len__(self) -> int:
         return len(self.item_ids)
@@ -217,7 +220,10 @@ class EventBatch:
     def holds_ratings(self) -> bool:
         return self.types[:1] == ["rating"]
 
-    def select(self, keep: list[bool]) -> Self:
-        columns: Any = {part.name: getattr(self, part.name) for part in fields(self)}
-        kept: Any = {name: list(compress(c, keep)) for name, c in columns.items() if isinstance(c, list)}
-        return replace(self, **kept)
+    def __getitem__(self, rows: slice | list[bool]) -> Self:
+        kept: Any = {
+            part.name: column[rows] if isinstance(rows, slice) else list(compress(column, rows))
+            for part in fields(self)
+            if isinstance(column := getattr(self, part.name), list)
+        }
+        return replace(self, **kept, codes=None if self.codes is None else self.codes[:, rows])

@@ -170,6 +170,7 @@ def event_batch(frame: pl.DataFrame, default_type: str) -> EventBatch:
         event_ids=listed("event_id"),
         recommendation_ids=listed("recommendation_id"),
         occurrences=frame["occurrence"].fill_null(0).to_list() if repeats else None,
+        codes=frame.select("user_code", "item_code").to_numpy().T if "item_code" in frame else None,
     )
 
 

@@ -163,6 +163,8 @@ def read_runs(folder: Path, cuts: list[list[int]], start_row: int, size: int) ->
         merged = pl.concat([_read_span(folder, run, a, b) for run, (a, b) in spans if b > a], how="diagonal")
         if "time" in merged and not merged["time"].is_sorted():
             merged = merged[np.argsort(merged["time"].to_numpy(), kind="stable")]
+        if "time" in merged:
+            merged = merged.with_columns(_codes(merged, side, sum(starts)) for side in ("user", "item"))
         merged = merged.slice(max(start_row - sum(starts), 0))
         if rest.height:
             merged = pl.concat([rest, merged], how="diagonal")
@@ -171,6 +173,12 @@ def read_runs(folder: Path, cuts: list[list[int]], start_row: int, size: int) ->
         rest = merged.slice(whole)
     if rest.height:
         yield rest
+
+
+def _codes(merged: pl.DataFrame, side: str, first_row: int) -> pl.Expr:
+    """For each row, the number of the first of these rows with its id."""
+    rows = pl.int_range(first_row, first_row + pl.len(), dtype=pl.Int64).first()
+    return (rows.over(f"{side}_id") if f"{side}_id" in merged else rows).alias(f"{side}_code")
 
 
 def _read_span(folder: Path, run: int, start: int, end: int) -> pl.DataFrame:

@@ -3,9 +3,8 @@
 import math
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from dataclasses import asdict, fields, replace
+from dataclasses import asdict
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -20,6 +19,7 @@ from app.jobs.run import Result, Run
 from app.records import EVENT, EventBatch, Item
 from app.state.editing import set_config, upsert_items
 from app.state.erasures import barred_from
+from app.state.numbers import NumberMemory
 from app.state.recording import record
 from app.state.replica import Draft
 from app.state.rows import fingerprints
@@ -49,10 +49,10 @@ def import_file(run: Run) -> Result:
     if not run.job.result and kind == "events":
         _register_types(run, spool)
         _rehearse(run, spool, size)
-    pace = Pace(replica, size)
+    pace, memories = Pace(replica, size), (NumberMemory(), NumberMemory())
     for chunk in _paced(one_ahead(spool.batches(done["accepted"] + done["duplicates"], size)), pace):
         with pace.commit(len(chunk)) as draft:
-            accepted = _store(run, draft, chunk)
+            accepted = _store(run, draft, chunk, *memories)
             done = {
                 "accepted": done["accepted"] + accepted,
                 "duplicates": done["duplicates"] + len(chunk) - accepted,
@@ -76,25 +76,22 @@ def _paced(chunks: Iterable[Chunk], pace: Pace) -> Iterator[Chunk]:
             # Equal parts, so that no commit is spent on a remainder.
             left = len(chunk) - start
             count = left // math.ceil(left / pace.rows)
-            yield chunk if count == len(chunk) else _part(chunk, slice(start, start + count))
+            yield chunk if count == len(chunk) else chunk[start : start + count]
             start += count
 
 
-def _part(chunk: Chunk, rows: slice) -> Chunk:
-    if isinstance(chunk, list):
-        return chunk[rows]
-    columns = {part.name: getattr(chunk, part.name) for part in fields(chunk)}
-    cut: Any = {name: column[rows] for name, column in columns.items() if isinstance(column, list)}
-    return replace(chunk, **cut)
-
-
-def _store(run: Run, draft: Draft, chunk: Chunk) -> int:
+def _store(run: Run, draft: Draft, chunk: Chunk, users: NumberMemory, items: NumberMemory) -> int:
     """How many rows were new. A customer who was erased during the import stays erased."""
     if not isinstance(chunk, EventBatch):
         return upsert_items(draft, chunk).accepted
     if barred := barred_from(draft.connection, run.job.job_id):
-        chunk = chunk.select([user_id not in barred for user_id in chunk.user_ids])
-    return record(draft, [chunk])[0].accepted if len(chunk) else 0
+        chunk = chunk[[user_id not in barred for user_id in chunk.user_ids]]
+    assert chunk.codes is not None
+    numbers = (
+        users.number(chunk.user_ids, chunk.codes[0], draft.state.customers, draft.change.new_users),
+        items.number(chunk.item_ids, chunk.codes[1], draft.state.catalogue, draft.change.new_items),
+    )
+    return record(draft, [chunk], numbers)[0].accepted if len(chunk) else 0
 
 
 def _spool(run: Run, options: ImportOptions) -> Spool:
@@ -134,9 +131,10 @@ def _register_types(run: Run, spool: Spool) -> None:
 def _rehearse(run: Run, spool: Spool, size: int) -> None:
     """Tries every chunk first where an event id that is already stored can refuse a row."""
     can_fail = "event_id" in spool.summary.columns and run.replica.catch_up().tally.total > 0
+    memories = NumberMemory(), NumberMemory()
     for chunk in spool.batches(0, size // 4) if can_fail else ():
         with suppress(_RehearsalError), run.replica.write() as draft:
-            _store(run, draft, chunk)
+            _store(run, draft, chunk, *memories)
             raise _RehearsalError
         run.progress(READING_SHARE)
 

@@ -29,7 +29,8 @@ def of_events(events: Sequence[Event], stamp: int) -> EventBatch:
         )
     required = user_ids, _column(events, "item_id"), types, _times(events, stamp)
     optional = column("value"), column("price"), basket_ids
-    occurrences = _occurrences([*required, *filter(None, optional)], event_ids) if len(events) > 1 else None
+    may_repeat = len(set(required[-1])) < len(events)
+    occurrences = _occurrences([*required, *filter(None, optional)], event_ids) if may_repeat else None
     return EventBatch(*required, *optional, event_ids, column("recommendation_id"), occurrences, stamp)
 
 

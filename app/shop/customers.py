@@ -13,7 +13,8 @@ from app.shop import feedback, paging
 from app.shop.shop import Shop
 from app.state import editing, erasures
 from app.state.live import LiveState
-from app.state.recording import Receipt, number
+from app.state.numbers import number
+from app.state.recording import Receipt
 from app.storage import impressions
 
 
@@ -90,7 +91,7 @@ def merge(shop: Shop, pairs: Sequence[tuple[str, str]]) -> Receipt:
         customers = draft.state.customers
         sources: dict[int, int] = {}
         targets: set[int] = set()
-        numbers = number(list(chain.from_iterable(rows.values())), customers, draft.change.new_users)
+        numbers = number(list(chain.from_iterable(rows.values())), customers, draft.change.new_users).tolist()
         for (row, (source_id, _)), source, target in zip(
             rows.items(), numbers[::2], numbers[1::2], strict=True
         ):

@@ -44,7 +44,7 @@ def _history(shop: Shop, *, ratings: bool) -> Iterator[EventBatch]:
             events = rows.as_batch(shop.replica.catch_up(), columns)
             # Rows of a customer who was erased after the export began.
             if "" in events.user_ids:
-                events = events.select([user_id != "" for user_id in events.user_ids])
+                events = events[[user_id != "" for user_id in events.user_ids]]
             yield events
 
 

@@ -43,6 +43,8 @@ class Catalogue:
         arrays = arrays or {}
         self.ids = unpack_ids(arrays["item_ids"]) if arrays else []
         self.numbers = dict(zip(self.ids, range(len(self.ids)), strict=True))
+        # Even a deleted item keeps its number.
+        self.renumberings = 0
         # The variants of each group that are not ignored, in order of number.
         self.groups = groups or {}
         self.variants = {members[0]: members for members in self.groups.values() if len(members) > 1}

@@ -15,6 +15,8 @@ class Customers:
         self._aliases: dict[int, list[int]] = {}
         self.numbers = dict(zip(ids, range(len(ids)), strict=True))
         self.numbers.pop(ERASED, None)
+        # How often an id has lost or changed its number.
+        self.renumberings = 0
         self._merge(merged.items())
 
     def __len__(self) -> int:
@@ -31,6 +33,7 @@ class Customers:
             first = len(self.ids)
             self.ids.extend(change.new_users)
             self.numbers.update(zip(change.new_users, range(first, len(self.ids)), strict=True))
+        self.renumberings += len(change.erased_users) + len(change.merged_users)
         for user in change.erased_users:
             del self.numbers[self.ids[user]]
             self.merged.pop(user, None)

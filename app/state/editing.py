@@ -11,7 +11,8 @@ from app.records import Item, Kind
 from app.state import erasures, rows
 from app.state.catalogue import Document
 from app.state.config import Config
-from app.state.recording import Receipt, number, store_events, store_ratings
+from app.state.numbers import number
+from app.state.recording import Receipt, store_events, store_ratings
 from app.state.replica import Draft
 from app.storage import documents, history, impressions
 
@@ -22,7 +23,7 @@ _DEFAULTS: Mapping[str, Any] = {"available": True, "ignored": False, "attributes
 def upsert_items(draft: Draft, items: Sequence[Item], *, only_missing: bool = False) -> Receipt:
     """An item that this leaves as it was counts as a duplicate."""
     catalogue = draft.state.catalogue
-    numbers = number([item["item_id"] for item in items], catalogue, draft.change.new_items)
+    numbers = number([item["item_id"] for item in items], catalogue, draft.change.new_items).tolist()
     edited: dict[int, Document] = {}
     accepted = 0
     for item, fields in zip(numbers, items, strict=True):

@@ -61,12 +61,7 @@ class Histories:
     def of_users(self, users: Ints) -> Events:
         """Each user's events in turn, oldest first; ties keep their order of arrival."""
         events, _, unsorted = self._gather(BY_USER, users, with_rows=False)
-        if len(unsorted):
-            sizes = unsorted[:, 1] - unsorted[:, 0]
-            rows = np.repeat(unsorted[:, 1] - sizes.cumsum(), sizes) + np.arange(sizes.sum())
-            order = np.lexsort((events["time"][rows], np.repeat(np.arange(len(sizes)), sizes)))
-            events[rows] = events[rows[order]]
-        return events
+        return _in_time_order(events, unsorted)
 
     def of_user(self, user: int) -> Events:
         return self.of_users(np.array([user], np.int32))
@@ -79,13 +74,13 @@ class Histories:
 
     def everything(self, user_count: int) -> Events:
         """Customers' events as `of_users` gives them, then the guests' basket by basket."""
-        events = self.of_users(np.append(np.arange(user_count), GUEST).astype(np.int32))
+        events = self._of_everyone(user_count, guests_last=True)
         guests = events[len(events) - np.count_nonzero(events["user"] == GUEST) :]
         guests[:] = guests[np.argsort(guests["basket"], kind="stable")]
         return events
 
     def compacted(self, user_count: int, item_count: int) -> Base:
-        return Base.of(self.of_users(np.arange(GUEST, user_count, dtype=np.int32)), user_count, item_count)
+        return Base.of(self._of_everyone(user_count, guests_last=False), user_count, item_count)
 
     def apply(self, change: Change) -> list[Events]:
         """Returns the events that it removed."""
@@ -115,6 +110,13 @@ class Histories:
             _append(events, self.tail_size, *tail)
             self._tail = tail
         self.tail_size = size
+
+    def _of_everyone(self, user_count: int, *, guests_last: bool) -> Events:
+        """As `of_users`, but reading the tail from end to end: following its chains waits for memory at every step."""
+        size = self.tail_size
+        return _in_time_order(
+            *_by_user((self.base.events, self._tail.events[:size]), user_count, guests_last)
+        )
 
     def _gather(self, way: int, keys: Ints, *, with_rows: bool) -> tuple[Events, Longs, Longs]:
         base, tail = self.base, self._tail
@@ -156,6 +158,42 @@ class Histories:
         in_base = rows < len(self.base.events)
         self.base.events["kind"][rows[in_base]] = REMOVED
         self._tail.events["kind"][rows[~in_base] - len(self.base.events)] = REMOVED
+
+
+def _in_time_order(events: Events, unsorted: Longs) -> Events:
+    if len(unsorted):
+        sizes = unsorted[:, 1] - unsorted[:, 0]
+        rows = np.repeat(unsorted[:, 1] - sizes.cumsum(), sizes) + np.arange(sizes.sum())
+        order = np.lexsort((events["time"][rows], np.repeat(np.arange(len(sizes)), sizes)))
+        events[rows] = events[rows[order]]
+    return events
+
+
+@atomic_kernel
+def _by_user(parts: tuple[Events, Events], user_count: int, guests_last: bool) -> tuple[Events, Longs]:
+    """A counting sort, and the spans that it leaves out of time order."""
+    guests, first = (user_count, 0) if guests_last else (0, 1)
+    starts = np.zeros(user_count + 2, np.int64)
+    for part in parts:
+        for event in part:
+            if event["kind"] != REMOVED and event["user"] < user_count:
+                starts[(guests if event["user"] == GUEST else first + event["user"]) + 1] += 1
+    starts = starts.cumsum()
+    events, ends = np.empty(starts[-1], EVENT), starts[:-1].copy()
+    for part in parts:
+        for event in part:
+            if event["kind"] != REMOVED and event["user"] < user_count:
+                slot = guests if event["user"] == GUEST else first + event["user"]
+                events[ends[slot]] = event
+                ends[slot] += 1
+    unsorted, spans = np.empty((len(ends), 2), np.int64), 0
+    for slot in range(len(ends)):
+        for row in range(starts[slot] + 1, ends[slot]):
+            if events[row]["time"] < events[row - 1]["time"]:
+                unsorted[spans, 0], unsorted[spans, 1] = starts[slot], ends[slot]
+                spans += 1
+                break
+    return events, unsorted[:spans]
 
 
 @atomic_kernel

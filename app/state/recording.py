@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from itertools import accumulate, chain, pairwise
 from typing import Any, NamedTuple
 
+from app.algorithms.kernel import Ints
 from app.errors import ConflictError, InvalidInputError
-from app.records import GUEST, EventBatch, Events
+from app.records import EventBatch, Events
 from app.state import rows
-from app.state.catalogue import Catalogue
-from app.state.customers import Customers
+from app.state.numbers import number
 from app.state.replica import Draft
 from app.storage import history
 from app.storage.bulk import Columns
@@ -27,13 +27,22 @@ class Receipt(NamedTuple):
     duplicates: int
 
 
-def record(draft: Draft, batches: Sequence[EventBatch]) -> list[Receipt]:
-    """Stores batches that are all of events or all of ratings. One bad row fails them all."""
+def record(
+    draft: Draft, batches: Sequence[EventBatch], numbers: tuple[Ints, Ints] | None = None
+) -> list[Receipt]:
+    """Stores batches that are all of events or all of ratings. One bad row fails them all.
+
+    `numbers` are those of the rows' users and items, if the caller has them.
+    """
     state, change = draft.state, draft.change
+    users, items = numbers or (
+        number(_joined(batches, "user_ids"), state.customers, change.new_users),
+        number(_joined(batches, "item_ids"), state.catalogue, change.new_items),
+    )
     columns: dict[str, Sequence[Any]] = {
         "time": _joined(batches, "times"),
-        "user_number": number(_joined(batches, "user_ids"), state.customers, change.new_users),
-        "item_number": number(_joined(batches, "item_ids"), state.catalogue, change.new_items),
+        "user_number": users.tolist(),
+        "item_number": items.tolist(),
     }
     for name, part in _OPTIONAL_COLUMNS.items():
         if any(getattr(batch, part) for batch in batches):
@@ -43,26 +52,12 @@ def record(draft: Draft, batches: Sequence[EventBatch]) -> list[Receipt]:
         accepted = store_ratings(draft, columns)
     else:
         columns["kind"] = _kinds(draft, _joined(batches, "types"))
-        accepted = _store_new_events(draft, columns, batches)
+        events = rows.as_events(columns | {"user_number": users.data, "item_number": items.data})
+        accepted = _store_new_events(draft, columns, events, batches)
     if accepted is None:
         return [Receipt(len(batch), 0) for batch in batches]
     spans = pairwise(accumulate(map(len, batches), initial=0))
     return [Receipt(count := sum(accepted[start:end]), end - start - count) for start, end in spans]
-
-
-def number(ids: Sequence[Any], register: Customers | Catalogue, new_ids: list[str]) -> list[int]:
-    """Each id's number among the customers or in the catalogue. Unknown ids join `new_ids`."""
-    numbers: list[Any] = list(map(register.numbers.get, ids))
-    if None in numbers:
-        first = len(register.ids)
-        added: dict[str | None, int] = {None: GUEST, **{new: at for at, new in enumerate(new_ids, first)}}
-        for row in [row for row, known in enumerate(numbers) if known is None]:
-            key = ids[row]
-            if key not in added:
-                added[key] = first + len(new_ids)
-                new_ids.append(str(key))
-            numbers[row] = added[key]
-    return numbers
 
 
 def store_events(draft: Draft, columns: Columns, events: Events) -> list[bool] | None:
@@ -106,9 +101,8 @@ def store_ratings(draft: Draft, columns: Columns) -> list[bool] | None:
 
 
 def _store_new_events(
-    draft: Draft, columns: dict[str, Sequence[Any]], batches: Sequence[EventBatch]
+    draft: Draft, columns: dict[str, Sequence[Any]], events: Events, batches: Sequence[EventBatch]
 ) -> list[bool] | None:
-    events = rows.as_events(columns)
     repeated = any(batch.occurrences for batch in batches)
     occurrences = _joined(batches, "occurrences", 0) if repeated else None
     columns["fingerprint"] = rows.fingerprints(events, columns, occurrences).tolist()
