@@ -164,7 +164,7 @@ def read_runs(folder: Path, cuts: list[list[int]], start_row: int, size: int) ->
         if "time" in merged and not merged["time"].is_sorted():
             merged = merged[np.argsort(merged["time"].to_numpy(), kind="stable")]
         if "time" in merged:
-            merged = merged.with_columns(_codes(merged, side, sum(starts)) for side in ("user", "item"))
+            merged = _with_codes(merged, sum(starts))
         merged = merged.slice(max(start_row - sum(starts), 0))
         if rest.height:
             merged = pl.concat([rest, merged], how="diagonal")
@@ -175,10 +175,12 @@ def read_runs(folder: Path, cuts: list[list[int]], start_row: int, size: int) ->
         yield rest
 
 
-def _codes(merged: pl.DataFrame, side: str, first_row: int) -> pl.Expr:
-    """For each row, the number of the first of these rows with its id."""
-    rows = pl.int_range(first_row, first_row + pl.len(), dtype=pl.Int64).first()
-    return (rows.over(f"{side}_id") if f"{side}_id" in merged else rows).alias(f"{side}_code")
+def _with_codes(merged: pl.DataFrame, first_row: int) -> pl.DataFrame:
+    """An id's code is the number of the first of these rows that has it."""
+    first = pl.col("row").first()
+    return merged.with_columns(row=np.arange(first_row, first_row + merged.height)).with_columns(
+        user_code=first.over("user_id") if "user_id" in merged else first, item_code=first.over("item_id")
+    )
 
 
 def _read_span(folder: Path, run: int, start: int, end: int) -> pl.DataFrame:

@@ -44,6 +44,19 @@ def test_rows_are_stably_sorted_and_counted_across_many_runs(spool):
     assert [len(batch) for batch in reopened.batches(10, 200)] == [200, 200, 90]
 
 
+@pytest.mark.usefixtures("small_parts")
+def test_a_code_stands_for_one_id_throughout_a_file(spool):
+    choose = random.Random(2).choice
+    lines = (
+        f"{choose(['', *'abcde'])},{choose('vwxyz')},order{n},{10**9 + choose(range(50))}\n"
+        for n in range(500)
+    )
+    batches = list(spool("user,item,order_id,time\n" + "".join(lines)).batches(7, 45))
+    for side, name in enumerate(("user_ids", "item_ids")):
+        pairs = {pair for b in batches for pair in zip(b.codes[side].tolist(), getattr(b, name), strict=True)}
+        assert len(dict(pairs)) == len(pairs) < 100
+
+
 def test_rows_with_an_event_id_are_not_occurrences(spool):
     found = spool("user,item,event_id\n1,2,a\n1,2,a\n1,2,\n1,2,\n")
     assert next(found.batches(0, 10)).occurrences == [0, 0, 0, 1]
