@@ -5,12 +5,13 @@ from typing import Self
 
 import numpy as np
 from pydantic import Field
-from scipy.linalg import inv
 
 from app.algorithms.context import Context
 from app.algorithms.data import Dataset, Matrix
+from app.algorithms.inversion import invert_upper
 from app.algorithms.kernel import Floats, Ints, kernel
 from app.algorithms.links import LinkModel, LinkParams, Links, Steps, affinities, two_step_links
+from app.algorithms.selection import NO_SCORE, sift_down, sort_heap
 
 # A large catalogue is solved in blocks, with this share of each for the block's own items.
 SMALLEST_BLOCK, OWN_SHARE = 1000, 0.4
@@ -19,8 +20,9 @@ SMALLEST_BLOCK, OWN_SHARE = 1000, 0.4
 WORK_SCALE, MOST_WORK = 1e5, 1.6e12
 # The links along which a block grows.
 GUIDE_LINKS = 50
-# The Gramian, its inverse, and the copies that ranking its rows takes.
-BYTES_PER_CELL = 16
+BYTES_PER_CELL = 4
+# One of several blocks may take this share of the memory budget.
+BLOCK_SHARE = 1 / 64
 # A weaker link is rounding noise.
 FAINTEST = 1e-9
 
@@ -67,7 +69,7 @@ class Ease(LinkModel):
         else:
             work = min(WORK_SCALE * by_item.nnz**2 / len(ranked), MOST_WORK)
             affordable = (work * OWN_SHARE / len(ranked)) ** 0.5
-            roomy = (context.memory_bytes / 16 / BYTES_PER_CELL) ** 0.5
+            roomy = (context.memory_bytes * BLOCK_SHARE / BYTES_PER_CELL) ** 0.5
             size = min(max(int(min(affordable, roomy)), SMALLEST_BLOCK), params.exact_items)
             blocks = _blocks(by_item, ranked, size, context.stage(0, 0.2))
         solved = []
@@ -124,15 +126,31 @@ def _solve(
     gram = _upper_gramian(*Steps.of(by_user), len(items))
     # The floor keeps single precision safe from twin items under a tiny penalty.
     gram[np.diag_indices(len(items))] += penalty + max(params.dropout, 1e-4) * gram.diagonal()
-    inverse = inv(gram, overwrite_a=True, check_finite=False, assume_a="pos", lower=False)
-    links = inverse[:own] / -inverse.diagonal()
-    np.fill_diagonal(links, 0)
-    keep, costs = min(params.neighbours, len(items)), -np.abs(links)
-    kept = np.argpartition(costs, keep - 1, axis=1)[:, :keep]
-    kept = np.take_along_axis(kept, np.take_along_axis(costs, kept, axis=1).argsort(axis=1), axis=1)
-    weights = np.take_along_axis(links, kept, axis=1)
-    linked = np.abs(weights) > FAINTEST
-    return linked.sum(axis=1, dtype=np.int32), items[kept[linked]], weights[linked]
+    invert_upper(gram)
+    sizes, places, weights = _strongest(gram, own, min(params.neighbours, len(items)))
+    return sizes, items[places], weights
+
+
+@kernel
+def _strongest(inverse: Floats, own: int, keep: int) -> tuple[Ints, Ints, Floats]:
+    """The first `own` rows' largest links of either sign, from the upper triangle."""
+    scale, row = np.float32(-1) / np.diag(inverse), np.empty(len(inverse), np.float32)
+    sizes, heap, used = np.empty(own, np.int32), np.empty(keep, np.float32), 0
+    places, links = np.empty(own * keep, np.int32), np.empty(own * keep, np.float32)
+    for item in range(own):
+        kept = places[used : used + keep]
+        for place in range(keep):
+            kept[place], heap[place] = -1, NO_SCORE
+        for other in range(len(row)):
+            row[other] = inverse[min(item, other), max(item, other)] * scale[other] * (other != item)
+        for other in range(len(row)):
+            if abs(row[other]) > max(heap[0], FAINTEST):
+                sift_down(kept, heap, keep, other, abs(row[other]))
+        sizes[item] = sort_heap(kept, heap)
+        for place in range(sizes[item]):
+            links[used + place] = row[kept[place]]
+        used += sizes[item]
+    return sizes, places[:used], links[:used]
 
 
 @kernel

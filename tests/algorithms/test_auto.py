@@ -5,10 +5,13 @@ from functools import cache
 
 import numpy as np
 import pytest
+from scipy.special import log_softmax
 
 from app.algorithms.auto import Auto, AutoParams
 from app.algorithms.auto.candidates import LINK_SIGNALS
+from app.algorithms.auto.examples import Batch
 from app.algorithms.auto.history import MOST_ACTIONS
+from app.algorithms.auto.learning import _gradient
 from app.algorithms.auto.ranker import Ranker
 from app.algorithms.auto.signals import SIGNALS
 from app.algorithms.auto.spectrum import UNIT, spectrum
@@ -280,6 +283,31 @@ def test_the_ranker_is_a_weighted_sum_and_one_hidden_layer():
     assert ranker.output.any()
     expected = signals @ ranker.linear + np.maximum(signals @ ranker.hidden + ranker.bias, 0) @ ranker.output
     np.testing.assert_allclose(ranker.scores(signals.astype(np.float32)), expected, atol=1e-4)
+
+
+def test_the_gradient_is_the_slope_of_the_softmax_loss():
+    random, width = np.random.default_rng(0), len(SIGNALS)
+    signals, gains = (
+        random.normal(size=(9, width)).astype(np.float32),
+        np.float32([1, 0, 0, 1, 0, 0, 0, 1, 0]),
+    )
+    batch = Batch(signals, gains, starts=np.array([0, 5]), sizes=np.array([5, 4]), relevant=np.array([2, 1]))
+    weights, direction = random.normal(0, 0.2, (2, width + 2, 4))
+    targets = gains / np.repeat([1 + 1 / np.log2(3), 1], [5, 4])
+
+    def ranker_of(w):
+        return Ranker(w[:width, 0], w[:width, 1:], w[width, 1:], w[-1, 1:])
+
+    def loss(w):
+        linear, hidden, bias, output = ranker_of(w)
+        scores = signals @ linear + np.maximum(signals @ hidden + bias, 0) @ output
+        return (
+            -targets @ np.concatenate([log_softmax(part) for part in np.split(scores, [5])]) / targets.sum()
+        )
+
+    slope = (loss(weights + 1e-6 * direction) - loss(weights - 1e-6 * direction)) / 2e-6
+    gradient = _gradient(ranker_of(weights.astype(np.float32)), batch)
+    assert np.vdot(gradient, direction) == pytest.approx(slope, rel=1e-3)
 
 
 def test_a_version_is_clearly_worse_only_than_one_that_predicts_better():

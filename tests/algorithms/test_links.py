@@ -69,7 +69,7 @@ def test_ease_in_blocks_finds_nearly_all_links_of_the_exact_solution():
 
 def test_ease_refuses_a_dense_matrix_beyond_the_budget():
     with pytest.raises(TrainingError, match="exact_items"):
-        Ease.fit(scattered()[1], EaseParams(neighbours=1), Context(memory_bytes=10_000))
+        Ease.fit(scattered()[1], EaseParams(neighbours=1), Context(memory_bytes=2_500))
 
 
 def test_rp3beta_is_a_walk_through_customers_held_back_by_popularity():

@@ -5,7 +5,7 @@ import numpy as np
 from app.algorithms.auto.examples import LIST_LENGTH, Batch, Example
 from app.algorithms.auto.ranker import Ranker
 from app.algorithms.auto.signals import WIDTH
-from app.algorithms.kernel import Floats
+from app.algorithms.kernel import Floats, Longs, fast_kernel
 
 BATCH = 32
 MOST_STEPS, MOST_EPOCHS = 3000, 12
@@ -58,16 +58,33 @@ def _gradient(ranker: Ranker, batch: Batch) -> Floats:
     """
     signals, gains, starts, sizes, relevant = batch
     targets = gains / IDEAL_GAINS[np.minimum(relevant, LIST_LENGTH) - 1].repeat(sizes)
-    layer = signals @ ranker.hidden
-    layer += ranker.bias
-    np.maximum(layer, 0, out=layer)
-    scores = signals @ ranker.linear + layer @ ranker.output
-    odds = np.exp(np.maximum(scores - np.maximum.reduceat(scores, starts).repeat(sizes), -30))
-    expected = odds * (np.add.reduceat(targets, starts) / np.add.reduceat(odds, starts)).repeat(sizes)
-    errors = (expected - targets) / targets.sum()
-    gradient = np.zeros((WIDTH + 2, len(ranker.bias) + 1), np.float32)
-    gradient[:WIDTH, 0], gradient[-1, 1:] = errors @ signals, errors @ layer
-    active = (layer > 0) * errors[:, None]
-    gradient[:WIDTH, 1:] = signals.T @ active * ranker.output
-    gradient[WIDTH, 1:] = np.ones(len(active), np.float32) @ active * ranker.output
+    sums = signals @ np.column_stack((ranker.linear, ranker.hidden))
+    last_rows = _propagate_back(sums, targets / targets.sum(), starts, sizes, ranker.bias, ranker.output)
+    gradient: Floats = np.vstack((signals.T @ sums, last_rows))
     return gradient
+
+
+@fast_kernel
+def _propagate_back(
+    sums: Floats, targets: Floats, starts: Longs, sizes: Longs, bias: Floats, output: Floats
+) -> Floats:
+    """Turns each weighted sum into the loss's slope in it, and returns the slopes in `bias` and `output`."""
+    odds, zero = np.empty(len(sums), np.float32), np.float32(0)
+    for row in range(len(sums)):
+        score = sums[row, 0]
+        for unit in range(len(bias)):
+            score += max(sums[row, unit + 1] + bias[unit], zero) * output[unit]
+        odds[row] = score
+    slopes = np.zeros((2, len(bias) + 1), np.float32)
+    for example in range(len(starts)):
+        first, end = starts[example], starts[example] + sizes[example]
+        odds[first:end] = np.exp(np.maximum(odds[first:end] - odds[first:end].max(), np.float32(-30)))
+        scale = targets[first:end].sum() / odds[first:end].sum()
+        for row in range(first, end):
+            sums[row, 0] = error = odds[row] * scale - targets[row]
+            for unit in range(len(bias)):
+                layer = max(sums[row, unit + 1] + bias[unit], zero)
+                sums[row, unit + 1] = slope = error * output[unit] * np.float32(layer > 0)
+                slopes[0, unit + 1] += slope
+                slopes[1, unit + 1] += error * layer
+    return slopes
