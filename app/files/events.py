@@ -9,13 +9,11 @@ from polars import col, lit, when
 
 from app.errors import InvalidInputError
 from app.files.names import TYPE_SYNONYMS, plain
-from app.files.reading import Reading
+from app.files.reading import NOBODY, Reading
 from app.files.rows import Rows
 from app.records import UNKNOWN_TIME, EventBatch
 
 ID_FIELDS = ("user_id", "item_id", "basket_id", "event_id", "recommendation_id")
-# How exports write a guest's missing customer id.
-NOBODY = ("NULL", "null", "\\N", "NA", "N/A", "#N/A", "NaN", "nan", "None")
 TYPE_NAME = re.compile(r"[a-z][a-z0-9_]{0,63}")
 # More than this, and the column holds something else than event types.
 MOST_NEW_TYPES = 50
@@ -58,9 +56,7 @@ class EventChecker:
             rows.frame = text = text.with_columns(timestamp=pl.coalesce(joined, "timestamp"))
         if "user_id" in text and "basket_id" in text and not self.exact:
             rows.frame = text = text.with_columns(when(~col("user_id").is_in(NOBODY)).then("user_id"))
-        frame = pl.DataFrame(
-            {field: rows.ids(field, exact=self.exact) for field in ID_FIELDS if field in text}
-        )
+        frame = pl.DataFrame({field: reading.ids(rows, field) for field in ID_FIELDS if field in text})
         rows.flag(frame["item_id"].is_null(), "item_id", "the item_id is empty")
         owners = frame.select("^(user|basket)_id$")
         if all(owner.has_nulls() for owner in owners):

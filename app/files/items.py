@@ -36,9 +36,9 @@ class ItemChecker:
         self.attribute_fields = [field for field in reading.positions if field.startswith("attributes.")]
 
     def __call__(self, rows: Rows) -> pl.DataFrame:
-        text, exact = rows.frame, self.reading.layout.exact
+        text = rows.frame
         frame = text.with_columns(
-            rows.ids(field, exact=exact) for field in ("item_id", "group_id") if field in text
+            self.reading.ids(rows, field) for field in ("item_id", "group_id") if field in text
         )
         rows.flag(frame["item_id"].is_null(), "item_id", "the item_id is empty")
         numbers = [field for field in ("price", "stock", *self._number_fields) if field in text]

@@ -23,6 +23,12 @@ from app.records import RecordKind
 NUMBER_FIELDS = ("value", "price", "rating", "sale_price")
 BAD_ROWS = "bad rows"
 FOOTER = re.compile(r"(grand )?totals?:?|sum(me)?:?|gesamt(summe)?:?|```", re.IGNORECASE)
+# How exports write a guest's missing customer id.
+NOBODY = ("NULL", "null", "\\N", "NA", "N/A", "#N/A", "NaN", "nan", "None")
+
+
+def _are_floats(ids: pl.Series) -> bool:
+    return bool(ids.str.contains(r"^(?:0|[1-9][0-9]{0,14})\.0$").all())
 
 
 class Reading:
@@ -41,6 +47,7 @@ class Reading:
         self.name, self.kind, self.options, self.scratch = name, kind, options, scratch
         self.event_types, self.rating_scale = event_types, rating_scale
         self.unit = "line"
+        self._holds_floats: dict[str, bool] = {}
         finder = HeaderFinder(kind, options, event_types)
         with self.naming_the_file():
             self.table = table = open_table(
@@ -109,6 +116,16 @@ class Reading:
                 row=faults[0].line,
                 field=faults[0].field,
             )
+
+    def ids(self, rows: Rows, field: str) -> pl.Series:
+        """pandas writes 17850 as 17850.0 throughout a column of whole numbers in which one is missing."""
+        ids = rows.ids(field, exact=self.layout.exact)
+        if self.layout.exact or not ids.str.ends_with(".0").any():
+            return ids
+        if field not in self._holds_floats:
+            columns = (texts.filter(~texts.is_in(NOBODY)) for texts in self.distinct_texts((field,)))
+            self._holds_floats[field] = all(map(_are_floats, columns))
+        return ids.str.strip_suffix(".0") if self._holds_floats[field] else ids
 
     def distinct_texts(self, fields: Collection[str]) -> Iterator[pl.Series]:
         """A further pass over the file, for questions that only all of it can settle."""

@@ -111,3 +111,21 @@ def test_a_point_between_commas_is_a_decimal_point(spool):
 def test_what_is_no_usable_number_is_refused(spool, text):
     with pytest.raises(InvalidInputError, match="line 3: the price"):
         prices(spool, "1", text)
+
+
+@pytest.mark.parametrize(
+    ("written", "read"),
+    [
+        (["17850.0", "", "NaN", "10.0"], ["17850", None, None, "10"]),
+        (["1.0", "1.1"], ["1.0", "1.1"]),
+        (["1.0", "1"], ["1.0", "1"]),
+        (["007.0"], ["007.0"]),
+        (["2.0"] * 300 + ["v2"], ["2.0"] * 300 + ["v2"]),
+    ],
+)
+def test_ids_lose_their_decimal_only_if_the_whole_column_was_written_as_floats(
+    spool, monkeypatch, written, read
+):
+    monkeypatch.setattr("app.files.delimited.CHUNK_BYTES", 900)
+    lines = "".join(f"{user},mug,order{n}\n" for n, user in enumerate(written))
+    assert column(spool("user,item,order_id\n" + lines), "user_ids") == read
