@@ -10,6 +10,7 @@ from scipy.sparse import csr_array
 
 from app.algorithms.feedback import Actions, Feedback
 from app.algorithms.kernel import Floats, Ints, Longs, Mask, kernel
+from app.algorithms.spans import places_in
 from app.records import UNKNOWN_TIME, Kind
 
 Matrix = csr_array[np.float32]
@@ -124,10 +125,7 @@ class Dataset:
 
 def _ranges(offsets: Longs, groups: Ints) -> Longs:
     groups = groups[groups < len(offsets) - 1]
-    starts = offsets[groups]
-    sizes = offsets[groups + 1] - starts
-    rows: Longs = np.repeat(starts - (sizes.cumsum() - sizes), sizes) + np.arange(sizes.sum())
-    return rows
+    return places_in(offsets[groups], offsets[groups + 1] - offsets[groups])
 
 
 @kernel

@@ -12,6 +12,7 @@ from app.algorithms.data import Dataset, Matrix
 from app.algorithms.interests import summed_interests
 from app.algorithms.kernel import Floats, Ints, Mask, kernel
 from app.algorithms.selection import NO_SCORE, Ranking, best, sift_down, sort_heap
+from app.algorithms.spans import places_in
 from app.algorithms.splits import places
 from app.records import DAY, UNKNOWN_TIME
 
@@ -51,7 +52,7 @@ class Links(NamedTuple):
         begins, sizes = np.zeros((2, item_count), np.int32)
         begins[owners], sizes[owners] = self.starts[:-1], np.diff(self.starts)
         starts = np.concatenate(([0], sizes)).cumsum(dtype=np.int32)
-        cells = (begins - starts[:-1]).repeat(sizes) + np.arange(starts[-1], dtype=np.int32)
+        cells = places_in(begins, sizes)
         return self._replace(starts=starts, items=self.items[cells], weights=self.weights[cells])
 
     @property

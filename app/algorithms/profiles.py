@@ -12,6 +12,7 @@ from app.algorithms.context import Context
 from app.algorithms.contract import Live, Params, Reason
 from app.algorithms.data import Dataset, Matrix
 from app.algorithms.kernel import Doubles, Floats, Ints, Longs, Mask, kernel
+from app.algorithms.spans import places_in
 from app.algorithms.terms import Passage, TermCounts, count_terms, passages_of, term_labels
 
 BLOCK_ITEMS = 2048
@@ -296,7 +297,7 @@ def _find(ordered: Ints | Longs, wanted: Ints | Longs) -> tuple[Longs, Mask]:
 
 def _cells(starts: Ints, ends: Ints) -> tuple[Longs, Ints]:
     offsets = np.concatenate(([0], ends - starts)).cumsum(dtype=np.int32)
-    return np.repeat(starts - offsets[:-1], ends - starts) + np.arange(offsets[-1]), offsets
+    return places_in(starts, ends - starts), offsets
 
 
 def _parts(matrix: Matrix) -> tuple[Ints, Ints, Ints, Floats]:

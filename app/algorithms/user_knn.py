@@ -32,6 +32,7 @@ from app.algorithms.rated import latest_ratings
 from app.algorithms.rating_similarity import unpacked
 from app.algorithms.selection import NO_SCORE, Ranking
 from app.algorithms.similarity import Rows, Similarity
+from app.algorithms.spans import places_in
 
 
 class UserKnnParams(NeighbourParams):
@@ -143,9 +144,9 @@ class UserKnn(Model):
             similarities, self.params.neighbour_count(ratings=False, most=len(users))
         )
         sizes = np.diff(interests.offsets)[rows]
-        cells = (interests.offsets[rows] - (sizes.cumsum() - sizes)).repeat(sizes) + np.arange(sizes.sum())
+        cells = places_in(interests.offsets[rows], sizes)
         weights = self.params.influence(nearest, self.params.combine).astype(np.float64)
-        shares = (weights / max(weights.sum(), 1e-300)).repeat(sizes) * interests.values[cells] ** 2
+        shares: Doubles = (weights / max(weights.sum(), 1e-300)).repeat(sizes) * interests.values[cells] ** 2
         return users[rows].repeat(sizes), nearest.repeat(sizes), interests.columns[cells], shares
 
     def _list_ballot(self, query: Query, live: Live, item: int | None = None) -> tuple[Ints, Ballot, int]:

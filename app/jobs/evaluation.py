@@ -17,8 +17,8 @@ from app.jobs.scorecards import Scorecard, cases_of
 from app.jobs.trials import Contender, EvaluationRequest, split_events
 from app.records import UNKNOWN_TIME, Events, format_time, now
 from app.serving.bestsellers import Bestsellers
-from app.serving.pipeline import View
 from app.serving.registry import Served
+from app.serving.view import View
 from app.state.catalogue import Catalogue
 from app.state.customers import Customers
 from app.state.live import LiveState

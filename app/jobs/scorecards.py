@@ -16,9 +16,8 @@ from app.jobs.trials import EvaluationRequest, counts_as_hit
 from app.records import GUEST, Events
 from app.serving import pipeline
 from app.serving.options import RecommendationRequest
-from app.serving.pipeline import View
 from app.serving.predictions import ratings_for
-from app.state.catalogue import IGNORED
+from app.serving.view import View
 from app.state.live import LiveState
 
 # The last fallback lists the newest items, which are the very ones that were first sold after the cut.
@@ -38,10 +37,8 @@ class Case(NamedTuple):
 def cases_of(past: LiveState, held: Events, request: EvaluationRequest) -> list[Case]:
     """A random sample of the customers who have a past and something to foresee, the same in every round."""
     actions, catalogue = past.interpret(held[held["user"] != GUEST]), past.catalogue
-    on_sale = np.zeros(len(catalogue), np.bool_)
-    on_sale[catalogue.products[catalogue.listable & (catalogue.products != IGNORED)]] = True
     is_hit = (actions["weight"] > 0) & np.isin(actions["kind"], counts_as_hit(past, request))
-    is_hit &= on_sale[actions["item"]]
+    is_hit &= catalogue.offered()[actions["item"]]
     users, starts, sizes = np.unique(actions["user"], return_index=True, return_counts=True)
     lots = np.random.default_rng([request.seed, 1]).random(len(past.customers.ids))
     cases: list[Case] = []
@@ -100,8 +97,7 @@ class Scorecard:
         for name, values in metrics.list_metrics(lists, truths, self.request.n).items():
             self.figures[name] += values.tolist()
         if lists:
-            catalogue = view.state.catalogue
-            on_sale = len(np.unique(catalogue.products[catalogue.listable]))
+            on_sale = int(np.count_nonzero(view.state.catalogue.offered()))
             self.coverages.append(metrics.coverage(lists, on_sale))
 
     def summary(self, baseline: "Scorecard") -> dict[str, Any]:

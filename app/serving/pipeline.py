@@ -27,8 +27,6 @@ from app.serving.supply import Supply, popular_source
 from app.serving.view import Entry, Source, View
 from app.state.catalogue import IGNORED
 
-__all__ = ["View"]
-
 NOBODY = -1
 # Rough microseconds: to list an item, to show its fields, and to read a past event.
 ITEM_EFFORT, FIELDS_EFFORT, EVENT_EFFORT = 1.5, 3, 0.05

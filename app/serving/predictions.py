@@ -15,8 +15,9 @@ from app.algorithms.user_knn import UserKnn, UserKnnParams
 from app.records import Id, Name
 from app.serving.explanations import Explanation, explanations
 from app.serving.options import ListOptions
-from app.serving.pipeline import View, capable, query_of
+from app.serving.pipeline import capable, query_of
 from app.serving.registry import AUTO
+from app.serving.view import View
 
 UNKNOWN_ITEM = -1
 # Their histories are in memory together.

@@ -5,6 +5,7 @@ from app.serving import pipeline
 from app.serving.bestsellers import Bestsellers
 from app.serving.options import RecommendationRequest
 from app.serving.registry import AUTO, Served
+from app.serving.view import View
 from app.state import rows
 from app.state.live import LiveState
 from app.storage.bulk import Columns
@@ -22,6 +23,4 @@ def warm_up() -> None:
     rows.fingerprints(events, columns, None)
     variants = [(item, {"group_id": "g"}) for item in (1, 2)]
     state.apply(Change(1, new_users=["a", "b"], new_items=["a", "b", "c"], documents=variants, events=events))
-    pipeline.recommend(
-        pipeline.View(state, Served(AUTO), Bestsellers(), now()), RecommendationRequest(user_id="a")
-    )
+    pipeline.recommend(View(state, Served(AUTO), Bestsellers(), now()), RecommendationRequest(user_id="a"))

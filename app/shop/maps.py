@@ -50,9 +50,7 @@ def item_map(shop: Shop, name: str, request: MapRequest) -> ItemMap:
         raise ConflictError(
             f"The model {name!r} has no version yet. Train it with POST /v1/models/{name}/train."
         )
-    catalogue = state.catalogue
-    products = np.zeros(len(catalogue), np.bool_)
-    products[catalogue.products[catalogue.listable]] = True
+    catalogue, products = state.catalogue, state.catalogue.offered()
     sales = shop.bestsellers.of(state).measure("bestselling")
     # Items that nobody wants come last, but do come: a content model can place them.
     sales = np.pad(np.where(sales > NO_SCORE, sales, 0), (0, max(len(products) - len(sales), 0)))

@@ -3,10 +3,9 @@
 from typing_extensions import TypedDict
 
 from app.errors import TooLargeError
-from app.records import now
 from app.serving import predictions
-from app.serving.pipeline import View
 from app.serving.predictions import Prediction, PredictionRequest, SimilarUser, SimilarUsersRequest
+from app.shop.lists import view_of
 from app.shop.paging import check_length
 from app.shop.shop import Shop
 
@@ -29,7 +28,7 @@ def predict(shop: Shop, request: PredictionRequest) -> PredictionList:
     if len(request.pairs) > most:
         manner = " with `explain`" if request.explain else ""
         raise TooLargeError(f"A request{manner} may have {most:,} pairs. Split it.", field="pairs")
-    view = _view(shop, request.model)
+    view = view_of(shop, request.model)
     return {
         "model": view.served.name,
         "version": view.served.version,
@@ -40,8 +39,4 @@ def predict(shop: Shop, request: PredictionRequest) -> PredictionList:
 
 def similar_users(shop: Shop, request: SimilarUsersRequest) -> SimilarUsers:
     check_length(shop.settings, request.n, "n")
-    return {"users": predictions.similar_users(_view(shop, request.model), request)}
-
-
-def _view(shop: Shop, model: str) -> View:
-    return View(shop.state, shop.registry.named(model), shop.bestsellers, now())
+    return {"users": predictions.similar_users(view_of(shop, request.model), request)}

@@ -5,6 +5,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from app.algorithms.kernel import Ints, Longs, atomic_kernel, kernel
+from app.algorithms.spans import places_in
 from app.records import EVENT, GUEST, UNKNOWN_TIME, Events, Kind
 from app.state.arrays import with_room
 from app.storage.changes import Change
@@ -163,7 +164,7 @@ class Histories:
 def _in_time_order(events: Events, unsorted: Longs) -> Events:
     if len(unsorted):
         sizes = unsorted[:, 1] - unsorted[:, 0]
-        rows = np.repeat(unsorted[:, 1] - sizes.cumsum(), sizes) + np.arange(sizes.sum())
+        rows = places_in(unsorted[:, 0], sizes)
         order = np.lexsort((events["time"][rows], np.repeat(np.arange(len(sizes)), sizes)))
         events[rows] = events[rows[order]]
     return events

@@ -20,7 +20,6 @@ from sqlalchemy import (
 
 from app.storage import tables
 from app.storage.bulk import insert_new
-from app.storage.schema import all_tables
 
 Chunk = dict[str, Any]
 ROWS_PER_CHUNK = 20_000
@@ -28,7 +27,7 @@ ROWS_PER_CHUNK = 20_000
 
 def dump(connection: Connection) -> Iterator[tuple[str, Iterator[Chunk]]]:
     """Every table but the change log, which repeats the others and may name erased customers."""
-    for table in all_tables():
+    for table in tables.metadata.sorted_tables:
         if table is not tables.changes:
             yield str(table.name), _chunks(connection, table)
 

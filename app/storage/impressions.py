@@ -6,12 +6,8 @@ from itertools import chain
 from typing import Any, NamedTuple
 
 from sqlalchemy import (
-    BigInteger,
-    Column,
     Connection,
-    Integer,
     Select,
-    Table,
     delete,
     func,
     or_,
@@ -22,24 +18,12 @@ from sqlalchemy.dialects import postgresql, sqlite
 
 from app.records import DAY, UNKNOWN_TIME
 from app.storage.bulk import ROWS_AT_ONCE, among
-from app.storage.tables import events, metadata, shop, users
+from app.storage.changes import hold_writers
+from app.storage.tables import events, impressions, users
 
 # The subject of lists that named no customer.
 ANONYMOUS = 0
 TRIM_ROWS = 5000
-
-# The one index serves all: writes stay within today's pages, and a customer takes one look-up a day.
-impressions = Table(
-    "impressions",
-    metadata,
-    Column("day", Integer, primary_key=True),
-    Column("subject", BigInteger, primary_key=True),
-    Column("run_key", BigInteger, primary_key=True),
-    Column("variant", Integer, nullable=False),
-    Column("first_time", BigInteger, nullable=False),
-    Column("lists", BigInteger, nullable=False),
-    sqlite_with_rowid=False,
-)
 
 
 class Impressions(NamedTuple):
@@ -58,7 +42,7 @@ def subject_of(user_id: str) -> int:
 
 def erased_among(connection: Connection, numbers: Collection[int]) -> set[int]:
     """Which of these customers are gone. No other is erased until the transaction ends."""
-    connection.execute(select(shop.c.revision).with_for_update())
+    hold_writers(connection)
     query = select(users.c.number).where(among(connection, users, {"number": list(numbers)}))
     return set(numbers).difference(connection.execute(query).scalars())
 

@@ -1,14 +1,12 @@
 """Brings a database to this release's schema."""
 
-import pkgutil
-from importlib import import_module
 from pathlib import Path
 
 from alembic import command
 from alembic.config import Config
 from alembic.runtime.migration import MigrationContext
 from alembic.script import ScriptDirectory
-from sqlalchemy import Connection, Table, func, select
+from sqlalchemy import Connection, func, select
 
 from app.errors import ConflictError
 from app.storage.tables import metadata
@@ -31,20 +29,13 @@ def start_over(connection: Connection, schema: str) -> None:
     """Replaces every table with an empty one, as that schema had it."""
     config = _exclusive_config(connection)
     _newest_schema(config, schema, "The backup")
-    metadata.drop_all(connection, all_tables())
+    metadata.drop_all(connection)
     connection.exec_driver_sql("DROP TABLE alembic_version")
     command.upgrade(config, schema)
 
 
 def current_schema(connection: Connection) -> str | None:
     return MigrationContext.configure(connection).get_current_revision()
-
-
-def all_tables() -> list[Table]:
-    """Whichever module of this package declares them."""
-    for module in pkgutil.iter_modules([str(Path(__file__).parent)]):
-        import_module(f"{__package__}.{module.name}")
-    return metadata.sorted_tables
 
 
 def _exclusive_config(connection: Connection) -> Config:

@@ -7,7 +7,7 @@ from sqlalchemy import Connection, exc, text
 
 from app.errors import UnavailableError
 from app.storage.database import PATIENCE_SECONDS, Database
-from app.storage.schema import all_tables
+from app.storage.tables import metadata
 
 _OLDER_TRANSACTIONS = text(
     "SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() "
@@ -42,7 +42,7 @@ def _scrub_postgresql(connection: Connection) -> bool:
     _outwait_older_transactions(connection)
     # Whoever wants a table queues behind a rewrite that waits for it.
     connection.exec_driver_sql("SET lock_timeout = '2s'")
-    for table in all_tables():
+    for table in metadata.sorted_tables:
         connection.exec_driver_sql(f"VACUUM (FULL, ANALYZE) {table.name}")
     # The planner's samples quote ids too.
     _outwait_older_transactions(connection)

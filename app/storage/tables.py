@@ -146,3 +146,42 @@ jobs = Table(
     Column("finished_at", BigInteger),
     Index("jobs_by_status", "status"),
 )
+
+# The one index serves all: writes stay within today's pages, and a customer takes one look-up a day.
+impressions = Table(
+    "impressions",
+    metadata,
+    Column("day", Integer, primary_key=True),
+    Column("subject", BigInteger, primary_key=True),
+    Column("run_key", BigInteger, primary_key=True),
+    Column("variant", Integer, nullable=False),
+    Column("first_time", BigInteger, nullable=False),
+    Column("lists", BigInteger, nullable=False),
+    sqlite_with_rowid=False,
+)
+
+validity_sets = Table(
+    "validity_sets",
+    metadata,
+    Column("number", BigInteger, primary_key=True, autoincrement=False),
+    # None once the set is deleted, until its digests are gone too.
+    Column("name", Text, unique=True),
+    Column("shape", JSON, nullable=False),
+    *(Column(name, BigInteger, nullable=False) for name in ("size", "removed", "generation", "entry")),
+    Column("rewritten_at", BigInteger, nullable=False),
+)
+
+validity_digests = Table(
+    "validity_digests",
+    metadata,
+    *(Column(name, BigInteger, primary_key=True) for name in ("number", "high", "low")),
+    sqlite_with_rowid=False,
+)
+
+validity_log = Table(
+    "validity_log",
+    metadata,
+    Column("number", BigInteger, primary_key=True),
+    Column("entry", BigInteger, primary_key=True),
+    Column("digests", LargeBinary, nullable=False),
+)

@@ -8,13 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 from sqlalchemy import (
-    JSON,
-    BigInteger,
-    Column,
     Connection,
-    LargeBinary,
-    Table,
-    Text,
     bindparam,
     delete,
     insert,
@@ -23,36 +17,12 @@ from sqlalchemy import (
 )
 
 from app.storage.bulk import among, insert_new
-from app.storage.tables import metadata
+from app.storage.tables import validity_digests as members
+from app.storage.tables import validity_log as log
+from app.storage.tables import validity_sets as sets
 
 Digests = NDArray[np.uint64]
 DIGESTS_AT_ONCE = 50_000
-
-sets = Table(
-    "validity_sets",
-    metadata,
-    Column("number", BigInteger, primary_key=True, autoincrement=False),
-    # None once the set is deleted, until its digests are gone too.
-    Column("name", Text, unique=True),
-    Column("shape", JSON, nullable=False),
-    *(Column(name, BigInteger, nullable=False) for name in ("size", "removed", "generation", "entry")),
-    Column("rewritten_at", BigInteger, nullable=False),
-)
-
-members = Table(
-    "validity_digests",
-    metadata,
-    *(Column(name, BigInteger, primary_key=True) for name in ("number", "high", "low")),
-    sqlite_with_rowid=False,
-)
-
-log = Table(
-    "validity_log",
-    metadata,
-    Column("number", BigInteger, primary_key=True),
-    Column("entry", BigInteger, primary_key=True),
-    Column("digests", LargeBinary, nullable=False),
-)
 
 _NAMED = select(sets).where(sets.c.name == bindparam("name"))
 

@@ -11,7 +11,7 @@ from app.shop import items
 from app.shop.backups import MANIFEST, back_up, restore
 from app.shop.presence import announced
 from app.shop.shop import Shop
-from app.storage.schema import all_tables
+from app.storage.tables import metadata
 from tests import shops
 from tests.service import KEY, Client, nextpick, running
 
@@ -79,7 +79,7 @@ def test_shop_moves_from_sqlite_to_postgresql_and_back_unchanged(settings, clust
         client.read("recommendations", scenario="home", user_id="c1")
         expected, secret = seen_by(client), (settings.data_dir / "secret.key").read_text().strip()
         report = json.loads(nextpick(settings, "backup", file, "--json").stdout)
-    assert report["rows"].keys() == {table.name for table in all_tables()} - {"changes"}
+    assert report["rows"].keys() == metadata.tables.keys() - {"changes"}
     assert (report["rows"]["events"], report["model_versions"]) == (len(shops.orders()) - 6 + 1, 1)
     assert report["rows"]["impressions"] == 1
     assert "secret.key" in report["secret"]
