@@ -6,7 +6,7 @@ import pytest
 from app.algorithms.context import Context
 from app.algorithms.contract import Query
 from app.algorithms.ease import Ease, EaseParams
-from app.algorithms.links import MOST_ACTIONS
+from app.algorithms.links import MOST_ACTIONS, Links
 from app.algorithms.rp3beta import Rp3beta, Rp3betaParams
 from app.algorithms.sequence import Sequence, SequenceParams
 from app.errors import TrainingError
@@ -116,3 +116,10 @@ def test_only_the_latest_actions_of_an_endless_history_are_learned_from(algorith
     links = dense(algorithm.fit(dataset_of([0] * len(items), items), algorithm.params_type(), Context()))
     assert links[2, 3] > 0
     assert not links[:2].any()
+
+
+def test_a_link_is_found_only_among_the_first_of_its_row():
+    links = Links(np.int32([0, 3, 4]), np.int32([5, 6, 7, 7]), np.float32([4, 3, 2, 1]))
+    sources = np.int32([1, 0, 9])
+    assert links.toward(sources, 7).tolist() == links.toward(sources, 7, first=3).tolist() == [1, 2, 0]
+    assert links.toward(sources, 7, first=2).tolist() == [1, 0, 0]

@@ -9,6 +9,7 @@ import pytest
 
 from app.jobs.queue import submit
 from app.records import now
+from app.settings import Settings
 from app.shop import batches, config, customers, feedback, items, jobs
 from app.shop.shop import Shop
 from app.state.recording import record
@@ -139,3 +140,25 @@ def test_commit_on_this_host_is_noticed_without_asking_the_database(settings):
         assert (reader.is_behind, writer.replica.is_behind) == (True, False)
         reader.catch_up_with_host()
         assert (reader.is_behind, reader.state.catalogue.ids) == (False, ["mug"])
+
+
+def test_a_write_first_takes_in_what_another_host_has_committed(either_settings, tmp_path):
+    url = either_settings.database_url or f"sqlite:///{either_settings.data_dir}/nextpick.db"
+    elsewhere = Settings(data_dir=tmp_path / "elsewhere", database_url=url)
+    with Shop(either_settings) as here, Shop(elsewhere) as there:
+        items.upsert(here, [{"item_id": "mug"}])
+        assert not there.replica.is_behind
+        items.upsert(there, [{"item_id": "pot"}, {"item_id": "mug"}])
+        assert there.state.catalogue.ids == here.replica.catch_up().catalogue.ids == ["mug", "pot"]
+
+
+def test_late_events_take_their_place_in_time_for_training_and_in_a_snapshot(settings):
+    with Shop(settings) as shop:
+        for times in ((30, 10), (20,)):
+            late = [{"user_id": "ann", "item_id": "mug", "type": "view", "timestamp": time} for time in times]
+            with shop.replica.write() as draft:
+                record(draft, [batches.of_events(late, now())])
+        assert shop.state.events()["time"].tolist() == [10, 20, 30]
+        compact(shop)
+        shop.replica.adopt_snapshot()
+        assert shop.state.index.base.events["time"].tolist() == [10, 20, 30]

@@ -8,7 +8,6 @@ from alembic.autogenerate import compare_metadata
 from alembic.runtime.migration import MigrationContext
 from sqlalchemy import select, text
 
-import app.main  # noqa: F401 - every module that declares a table
 from app.errors import ConflictError, InvalidInputError
 from app.records import SECOND, now
 from app.settings import Settings
@@ -124,3 +123,9 @@ def test_unusable_url_is_refused_without_being_repeated(tmp_path, url):
     with pytest.raises(InvalidInputError, match="NEXTPICK_DATABASE_URL") as refusal:
         Database(Settings(data_dir=tmp_path, database_url=url))
     assert "hunter2" not in str(refusal.value)
+
+
+def test_sqlite_waits_for_the_disk_at_every_commit(settings):
+    """No test can cut the power. 2 is FULL."""
+    with closing(Database(settings)) as database, database.write() as connection:
+        assert connection.exec_driver_sql("PRAGMA synchronous").scalar() == 2
