@@ -25,10 +25,7 @@ BAD_ROWS = "bad rows"
 FOOTER = re.compile(r"(grand )?totals?:?|sum(me)?:?|gesamt(summe)?:?|```", re.IGNORECASE)
 # How exports write a guest's missing customer id.
 NOBODY = ("NULL", "null", "\\N", "NA", "N/A", "#N/A", "NaN", "nan", "None")
-
-
-def _are_floats(ids: pl.Series) -> bool:
-    return bool(ids.str.contains(r"^(?:0|[1-9][0-9]{0,14})\.0$").all())
+WHOLE_FLOAT = r"^(0|[1-9][0-9]{0,14})\.0$"
 
 
 class Reading:
@@ -124,8 +121,9 @@ class Reading:
             return ids
         if field not in self._holds_floats:
             columns = (texts.filter(~texts.is_in(NOBODY)) for texts in self.distinct_texts((field,)))
-            self._holds_floats[field] = all(map(_are_floats, columns))
-        return ids.str.strip_suffix(".0") if self._holds_floats[field] else ids
+            self._holds_floats[field] = all(texts.str.contains(WHOLE_FLOAT).all() for texts in columns)
+        # A layout may fill an empty cell from another column, such as a product's name.
+        return ids.str.replace(WHOLE_FLOAT, "$1") if self._holds_floats[field] else ids
 
     def distinct_texts(self, fields: Collection[str]) -> Iterator[pl.Series]:
         """A further pass over the file, for questions that only all of it can settle."""

@@ -152,6 +152,13 @@ def test_woocommerce_orders_are_known_without_a_status(spool, header):
     assert events(found, "user_ids values") == [(None, 2), ("5", 3)]
 
 
+def test_a_name_that_stands_in_for_an_id_keeps_its_version_number(spool):
+    found = spool(
+        "Order Number,Order Status,Email (Billing),SKU,Item Name\n1,Completed,a@example.com,,Kettle 2.0\n"
+    )
+    assert column(found, "item_ids") == ["Kettle 2.0"]
+
+
 def test_woocommerce_line_with_no_sku_or_product_id_goes_by_its_name(spool):
     found = spool(
         "Order Number,Order Status,Email (Billing),SKU,Item Name\n"
