@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from app.algorithms.contract import Reason
+from app.algorithms.contract import Explainer
 from app.algorithms.kernel import Mask
 from app.algorithms.selection import Ranking
 from app.serving.bestsellers import Bestsellers
@@ -29,7 +29,7 @@ class View(NamedTuple):
 class Source(NamedTuple):
     name: str
     top: Callable[[Mask, int], Ranking]
-    explain: Callable[[int], list[Reason]]
+    explain: Explainer
     # Roughly the microseconds of one call of `top`.
     effort: float = 0
     is_fallback: bool = False

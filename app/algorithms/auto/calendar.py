@@ -31,8 +31,7 @@ class Calendar(NamedTuple):
 
     clock: int
     period: float
-    resumed: int
-    pause: int
+    pause: Pause
     # The age at which each era but the oldest begins.
     eras: Doubles
 
@@ -40,13 +39,15 @@ class Calendar(NamedTuple):
     def of(cls, data: Dataset, period_days: float) -> Self:
         times, period = _dated(data), period_days * DAY
         ages = np.maximum(data.clock.end - times, 0) / period if len(times) else np.zeros(1)
-        return cls(data.clock.end, period, 0, 0, np.quantile(ages, (np.arange(1, ERAS) / ERAS) ** NARROWING))
+        eras = np.quantile(ages, (np.arange(1, ERAS) / ERAS) ** NARROWING)
+        return cls(data.clock.end, period, Pause(), eras)
 
 
 @fast_kernel
 def age_of(time: int, calendar: Calendar) -> float:
     """Negative after the clock."""
-    return (calendar.clock - time + calendar.pause * (time >= calendar.resumed)) / calendar.period
+    resumed, length = calendar.pause
+    return (calendar.clock - time + length * (time >= resumed)) / calendar.period
 
 
 @fast_kernel

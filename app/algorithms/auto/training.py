@@ -88,7 +88,7 @@ def train(
             report |= {"validation": choice.report, **_verdict(choice.figures, replay.rival)}
     del lessons
     sources = Sources.fit(data, replay.settings, replay.text, context.stage(0.7, 1))
-    sources.calendar = sources.calendar._replace(resumed=pause.resumed, pause=pause.length)
+    sources.calendar = sources.calendar._replace(pause=pause)
     return Trained(sources, rankers, report)
 
 

@@ -86,7 +86,8 @@ def _shares(counts: list[Doubles], expected: Doubles) -> list[Doubles]:
 def _tally(actions: Actions, offsets: Longs, calendar: Calendar, item_count: int) -> tuple[Doubles, Floats]:
     """Each customer counts once for an item, by their strongest action."""
     tallies, eras = np.zeros((item_count, AGE + 1)), np.zeros((item_count, ERAS), np.float32)
-    last_user, counted = np.full(item_count, -1, np.int64), np.zeros(item_count)
+    # For the customer at hand, and cleared after each.
+    counted = np.zeros(item_count)
     for user in range(len(offsets) - 1):
         first, end = offsets[user], offsets[user + 1]
         activity, visit_end, damping = np.log(end - first + 1), first, 1.0
@@ -105,8 +106,6 @@ def _tally(actions: Actions, offsets: Longs, calendar: Calendar, item_count: int
             tally = tallies[item]
             tally[AGE] = max(tally[AGE], min(age, OLDEST))
             tally[DOUBTED] += weight <= 0
-            if last_user[item] != user:
-                last_user[item], counted[item] = user, 0
             gain = weight - counted[item]
             if gain <= 0:
                 continue
