@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from app.algorithms.kernel import Floats, Ints, fast_kernel
+from app.algorithms.selection import NO_SCORE
 
 # The solution is taken once the residual's square has fallen to this share.
 PRECISION = 1e-9
@@ -70,8 +71,10 @@ def fold_in(factors: Floats, diagonal: Floats, items: Ints, boosts: Floats) -> F
 
 @fast_kernel
 def add_products(factors: Floats, vector: Floats, scores: Floats) -> None:
-    """scores += factors · vector"""
+    """scores += factors · vector, except where there is no score: most of a vast catalogue may be unknown."""
     for item in range(len(factors)):
+        if scores[item] == NO_SCORE:
+            continue
         product = np.float32(0)
         for f in range(len(vector)):
             product += factors[item, f] * vector[f]

@@ -5,7 +5,8 @@ c = 1 + its boost; any other has p = 0 and c = 1.
 
 One side is held while the other moves. In coordinates where YᵀY + penalty · I is the identity, a row's system
 is (I + Σ boost · y yᵀ) x = Σ c · y over its stored pairs alone. Its eigenvalues lie between 1 and the largest
-c, so two conjugate-gradient steps from the last solution all but solve it.
+c, so two conjugate-gradient steps from the last solution all but solve it. The changes of coordinates are
+triangular, upper ones for the items and lower ones for the users, which halves their cost.
 """
 
 from dataclasses import dataclass
@@ -16,6 +17,7 @@ import numpy as np
 from app.algorithms.context import Context, ThreadMap
 from app.algorithms.data import Matrix
 from app.algorithms.kernel import Doubles, Floats, Ints, fast_kernel
+from app.algorithms.triangular import multiply
 from app.algorithms.vectors import Vectors, aligned_rows, as_vectors, dot, load, padded_width, prefetch, store
 
 # Moving a row costs about as much as this many of its pairs.
@@ -47,26 +49,21 @@ class Side:
     threads: ThreadMap
 
     def transformed(self, transform: Doubles, out: Floats) -> Floats:
-        """The true factors times `transform`, in the first rows of `out`."""
-        combined = _padded(self.basis @ transform, self.width, out.shape[1])
+        """The true factors times `transform`, padded, in the first rows of `out`."""
+        combined = _padded(self.basis @ transform)
         *parts, _ = np.split(out, ends := np.cumsum([len(block.factors) for block in self.blocks]))
-        self.threads(
-            lambda at: np.matmul(self.blocks[at].factors, combined, out=parts[at]), range(len(parts))
-        )
+        self.threads(lambda at: multiply(self.blocks[at].factors, combined, parts[at]), range(len(parts)))
         return out[: max(ends, default=0)]
 
     def factors(self, rotation: Doubles) -> Floats:
         count = sum(len(block.factors) for block in self.blocks)
-        return self.transformed(rotation, np.empty((count, len(rotation)), np.float32))
+        padded = self.transformed(rotation, np.empty((count, padded_width(len(rotation))), np.float32))
+        return np.ascontiguousarray(padded[:, : len(rotation)])
 
     def axes(self) -> tuple[Doubles, Doubles]:
         """The Gramian's eigenvalues and eigenvectors."""
         spread, rotation = np.linalg.eigh(self.gramian)
         return np.maximum(spread, 0), rotation
-
-    @property
-    def width(self) -> int:
-        return padded_width(len(self.basis))
 
 
 class Solver:
@@ -91,19 +88,18 @@ class Solver:
         return self._move(self.items, self.users, step)
 
     def _move(self, moving: Side, held: Side, step: float) -> float:
-        spread, rotation = held.axes()
-        lengths, count = np.sqrt(spread + self._penalty), len(spread)
-        whitened = held.transformed(rotation / lengths, self._held)
-        change = _padded(moving.basis @ (rotation * lengths), held.width, held.width)
+        count = len(held.gramian)
+        root, inverse = _roots(held.gramian, self._penalty, upper=held is self.items)
+        whitened, change = held.transformed(inverse, self._held), _padded(moving.basis @ root.T)
         results = self._context.map(_move_block, moving.blocks, change, whitened, step)
         moving.blocks = [
             block._replace(factors=factors)
             for block, (factors, _, _) in zip(moving.blocks, results, strict=True)
         ]
-        moving.basis = (rotation / lengths).T
+        moving.basis = inverse.T
         gramian = sum((part for _, part, _ in results), np.zeros(change.shape))[:count, :count]
         moving.gramian = moving.basis.T @ gramian @ moving.basis
-        return float(sum(loss for _, _, loss in results) + self._penalty * spread.sum())
+        return float(sum(loss for _, _, loss in results) + self._penalty * held.gramian.trace())
 
     def _split(self, matrix: Matrix, factors: Floats) -> list[Block]:
         offsets, columns = matrix.indptr.astype(np.int32), matrix.indices.astype(np.int32, copy=False)
@@ -115,14 +111,25 @@ class Solver:
         return blocks
 
 
-def _padded(matrix: Doubles, rows: int, columns: int) -> Floats:
-    padded = np.zeros((rows, columns), np.float32)
-    padded[: matrix.shape[0], : matrix.shape[1]] = matrix
+def _roots(gramian: Doubles, penalty: float, *, upper: bool) -> tuple[Doubles, Doubles]:
+    """The triangular R with RᵀR = gramian + penalty · I, and its inverse."""
+    spread, rotation = np.linalg.eigh(gramian)
+    # Through the eigenvalues, which rounding may have taken below zero.
+    root = (rotation * np.sqrt(np.maximum(spread, 0) + penalty)).T
+    order = slice(None, None, 1 if upper else -1)
+    root = np.asarray(np.linalg.qr(root[:, order], mode="r"))
+    return root[order, order], np.triu(np.linalg.inv(root))[order, order]
+
+
+def _padded(matrix: Doubles) -> Floats:
+    padded = aligned_rows(*[padded_width(len(matrix))] * 2)
+    padded.fill(0)
+    padded[: len(matrix), : len(matrix)] = matrix
     return padded
 
 
 def _move_block(block: Block, change: Floats, held: Floats, step: float) -> tuple[Floats, Floats, float]:
-    factors = block.factors @ change
+    multiply(block.factors, change, factors := aligned_rows(*block.factors.shape))
     loss = _move_rows(block.offsets, block.columns, block.boosts, as_vectors(factors), as_vectors(held), step)
     return factors, factors.T @ factors, loss
 
