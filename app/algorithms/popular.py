@@ -12,6 +12,7 @@ from app.algorithms.contract import Live, Model, Params, Query, Reason
 from app.algorithms.data import Dataset
 from app.algorithms.feedback import RATING, Actions
 from app.algorithms.kernel import Doubles, Floats, Ints, Mask, kernel
+from app.algorithms.pauses import without_pause
 from app.algorithms.selection import NO_SCORE, Ranking, best
 from app.records import DAY, UNKNOWN_TIME
 
@@ -34,7 +35,8 @@ class PopularParams(Params):
         None,
         gt=0,
         le=1e6,
-        description="Days until a basket counts half. By default a 24th of the data's span, from 1 to 30.",
+        description="Days until a basket counts half. By default a 24th of the data's span, from 1 to 30, "
+        "and a long silence late in the data does not count.",
     )
     shrinkage: float = Field(
         10, ge=0, le=1e6, description="How many average ratings are added to each item's own, for `rating`."
@@ -56,9 +58,11 @@ class Popular(Model):
 
     @classmethod
     def fit(cls, data: Dataset, params: PopularParams, context: Context | None = None) -> Self:
-        half_life = (params.half_life_days or 0) * DAY or data.clock.span / HALF_LIVES_PER_SPAN
         if params.half_life_days is None:
-            half_life = min(max(half_life, DAY), 30 * DAY)
+            data, _ = without_pause(data)
+            half_life = min(max(data.clock.span / HALF_LIVES_PER_SPAN, DAY), 30 * DAY)
+        else:
+            half_life = params.half_life_days * DAY
         empty = cls(params=params, tallies=np.zeros((0, 4)), clock=data.clock.end, half_life=float(half_life))
         return replace(
             empty.extended(data.actions, data.item_count), report={"half_life_days": half_life / DAY}

@@ -129,6 +129,17 @@ def test_popularity_counts_baskets_not_units_and_a_view_counts_less(client):
     assert client.listed("popular") == ["steady", "bulk", "seen"]
 
 
+def test_the_first_live_sales_after_an_old_export_do_not_displace_its_bestsellers(client):
+    old = [
+        {"user_id": n, "item_id": "classic" if n % 3 else "steady", "timestamp": 1.3e9 + n * 3600}
+        for n in range(600)
+    ]
+    client.write("events", [event | {"type": "purchase"} for event in old])
+    for user in "abcdefgh":
+        client.buy(user, "fluke")
+    assert client.listed("popular") == ["classic", "steady", "fluke"]
+
+
 def test_trending_and_best_rated_differ_from_bestselling(client):
     def sale(item, n, day):
         return {

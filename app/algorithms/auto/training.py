@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, get_args
 
 import numpy as np
 
-from app.algorithms.auto.calendar import period_days, without_pause
+from app.algorithms.auto.calendar import period_days
 from app.algorithms.auto.cases import Case, Question, Window, cases, windows
 from app.algorithms.auto.examples import Batch, Example, examples_of
 from app.algorithms.auto.ranker import Ranker
@@ -18,6 +18,7 @@ from app.algorithms.context import Context
 from app.algorithms.data import Dataset, Matrix
 from app.algorithms.kernel import Doubles
 from app.algorithms.metrics import paired_bootstrap
+from app.algorithms.pauses import without_pause
 from app.algorithms.splits import time_split
 
 QUESTIONS: tuple[Question, ...] = get_args(Question)
