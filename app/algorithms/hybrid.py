@@ -10,7 +10,7 @@ from pydantic import BeforeValidator, Field, model_validator
 from app.algorithms.context import Context, Recipe
 from app.algorithms.contract import Explainer, Live, Model, Params, Query, Reason
 from app.algorithms.data import Dataset
-from app.algorithms.kernel import Doubles, Floats, Ints, Mask
+from app.algorithms.kernel import Doubles, Floats, Ints, Mask, kernel
 from app.algorithms.selection import NO_SCORE, Ranking, best
 from app.algorithms.table import ALGORITHMS, algorithm_named, parse_params
 from app.errors import InvalidInputError, TrainingError
@@ -177,10 +177,7 @@ class Hybrid(Model):
         owned = query.history["item"] if mixing and query and not query.repeats else np.empty(0, np.int32)
         scales = []
         for index, (own, weight) in enumerate(zip(scores, self._weights.tolist(), strict=True)):
-            others = own > NO_SCORE
-            lowest = float(own.min(where=others, initial=0))
-            others[owned[owned < len(own)]] = False
-            reach = float(own.max(where=others, initial=lowest)) - lowest
+            lowest, reach = _range_of(own, np.ascontiguousarray(owned))
             factor = (weight if mixing else 1) / (reach if reach > 1e-20 else 1)
             scales.append(Scale(factor, (0 if mixing else 2 * (len(scores) - 1 - index)) - factor * lowest))
         return scales
@@ -188,10 +185,7 @@ class Hybrid(Model):
     def _combined(self, scores: list[Floats], scales: list[Scale]) -> Floats:
         combined = np.full(max(map(len, scores)), NO_SCORE)
         for own, (factor, offset) in zip(scores, scales, strict=True):
-            so_far, scaled = combined[: len(own)], own * np.float32(factor) + np.float32(offset)
-            if self.params.strategy == "mix":
-                scaled += so_far.clip(0)
-            np.maximum(so_far, scaled, out=so_far)
+            _take_in(combined, own, np.float32(factor), np.float32(offset), self.params.strategy == "mix")
         return combined
 
     def _predictions(self, query: Query, live: Live, items: Ints) -> tuple[Floats, Doubles]:
@@ -202,6 +196,27 @@ class Hybrid(Model):
             return ratings, (known & (known.cumsum(axis=0) == 1)).astype(np.float64)
         weights = known * self._weights[:, None]
         return ratings, weights / np.where(known.any(axis=0), weights.sum(axis=0), 1)
+
+
+@kernel
+def _range_of(scores: Floats, left_out: Ints) -> tuple[float, float]:
+    """The lowest score or 0, and how far above that the best of those not left out lies."""
+    counted = np.ones(len(scores), np.bool_)
+    counted[left_out[left_out < len(scores)]] = False
+    lowest, highest = np.float32(0), NO_SCORE
+    for item in range(len(scores)):
+        if NO_SCORE < scores[item] < lowest:
+            lowest = scores[item]
+        if scores[item] > highest and counted[item]:
+            highest = scores[item]
+    return float(lowest), max(float(highest) - float(lowest), 0.0)
+
+
+@kernel
+def _take_in(combined: Floats, scores: Floats, factor: np.float32, offset: np.float32, adding: bool) -> None:
+    for item in range(len(scores)):
+        before = max(combined[item], np.float32(0)) if adding else np.float32(0)
+        combined[item] = max(combined[item], scores[item] * factor + offset + before)
 
 
 def _rescaled(reasons: list[Reason], score: float, scale: Scale, label: str) -> list[Reason]:

@@ -127,16 +127,12 @@ class Ballot(NamedTuple):
         predictions[np.bincount(self.places, minlength=len(self.bases)) < support] = np.nan
         return predictions.astype(np.float32)
 
-    def reasons(self, voter: Literal["item", "user"]) -> list[Reason]:
-        """The terms of the prediction for a ballot on one item."""
-        terms = zip(self.shares().tolist(), self.neighbours.tolist(), self.similarities.tolist(), strict=True)
-        reasons = [neighbour_reason(voter, *term) for term in terms]
-        based = reasons and self.bases[0]
-        return (
-            [Reason("baseline", float(self.bases[0]), label="expected rating"), *reasons]
-            if based
-            else reasons
-        )
+    def reasons(self, voter: Literal["item", "user"], place: int = 0) -> list[Reason]:
+        """The terms of the prediction for the item in this place."""
+        votes, base = self.places == place, float(self.bases[place])
+        columns = (column[votes].tolist() for column in (self.shares(), self.neighbours, self.similarities))
+        reasons = [neighbour_reason(voter, *term) for term in zip(*columns, strict=True)]
+        return [Reason("baseline", base, label="expected rating"), *reasons] if reasons and base else reasons
 
 
 def neighbour_reason(

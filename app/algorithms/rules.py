@@ -10,12 +10,12 @@ from pydantic import Field
 
 from app.algorithms.baskets import Baskets, Source, baskets_of, verdicts
 from app.algorithms.context import Context
-from app.algorithms.contract import Live, Model, Params, Query, Reason
+from app.algorithms.contract import Explainer, Live, Model, Params, Query, Reason
 from app.algorithms.data import Dataset
 from app.algorithms.feedback import RATING
 from app.algorithms.kernel import Doubles, Floats, Ints, Longs, Mask, kernel
 from app.algorithms.rule_mining import Search, mine
-from app.algorithms.selection import NO_SCORE, Ranking, best
+from app.algorithms.selection import NO_SCORE, Ranking, best_positive
 
 # The limits below apply when min_support is left out.
 # A basket this many times the median, within these sizes, is a wholesaler's or a bot's.
@@ -172,18 +172,23 @@ class Rules(Model):
         return np.where(scores > 0, scores, NO_SCORE)
 
     def explain(self, query: Query, live: Live, item: int) -> list[Reason]:
-        if item >= self.item_count:
-            return []
+        return self.explainer(query, live)(item)
+
+    def explainer(self, query: Query, live: Live) -> Explainer:
         numbers, confidence, _ = self._fire(self._tokens(query, live))
-        tokens = range(item, len(numbers), self.item_count)
-        return [self._reason(numbers[token], confidence[token]) for token in tokens if confidence[token] > 0]
+
+        def explain(item: int) -> list[Reason]:
+            tokens = range(item, len(numbers), self.item_count) if item < self.item_count else ()
+            return [self._reason(numbers[each], confidence[each]) for each in tokens if confidence[each] > 0]
+
+        return explain
 
     def bought_together(self, items: Ints, allowed: Mask, k: int) -> Companions:
         """What goes with one item or a cart, by how far its rules hold beyond chance (see `rule_mining`)."""
         numbers, _, strengths = self._fire(items[items < self.item_count])
         scores = strengths[: self.item_count]
         scores[items[items < self.item_count]] = 0
-        ranking = best(np.where(scores > 0, scores, NO_SCORE), allowed, k)
+        ranking = best_positive(scores, allowed, k)
         return Companions(*ranking, *self._figures(numbers[ranking.items]))
 
     def similar(self, item: int, live: Live, allowed: Mask, k: int) -> Ranking:

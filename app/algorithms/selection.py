@@ -26,6 +26,13 @@ def best(scores: Floats, allowed: Mask, k: int) -> Ranking:
     return Ranking(*top_k(scores, allowed, k))
 
 
+def best_positive(scores: Floats, allowed: Mask, k: int) -> Ranking:
+    """As `best`, where a score of 0 or less means no evidence."""
+    items, kept = top_k(scores, allowed, k)
+    count = np.count_nonzero(kept > 0)
+    return Ranking(items[:count], kept[:count])
+
+
 @kernel
 def sift_down(items: Ints, scores: Floats, size: int, item: int, score: float) -> None:
     """Replaces the worst entry of a heap, which is its first."""

@@ -9,7 +9,7 @@ from pydantic import Field
 
 from app.algorithms.baselines import OWN_MEAN, Baseline
 from app.algorithms.context import Context
-from app.algorithms.contract import Live, Model, Query, Reason
+from app.algorithms.contract import Explainer, Live, Model, Query, Reason
 from app.algorithms.data import Dataset
 from app.algorithms.kernel import Doubles, Floats, Ints, Longs, kernel
 from app.algorithms.nearest_users import (
@@ -101,11 +101,17 @@ class UserKnn(Model):
         return [ballot.predictions() for ballot in self._rating_ballots(queries, live, items)]
 
     def explain(self, query: Query, live: Live, item: int) -> list[Reason]:
+        return self.explainer(query, live)(item)
+
+    def explainer(self, query: Query, live: Live) -> Explainer:
         if self._ranks_by_rating(query):
-            return self._list_ballot(query, live, item)[1].reasons("user")
+            rated, ballot, _ = self._list_ballot(query, live)
+            return lambda item: ballot.reasons("user", int(rated.searchsorted(item))) if item in rated else []
         users, similarities, items, shares = self._interest_votes(query, live)
-        votes = np.flatnonzero(items == item)
-        return [neighbour_reason("user", shares[vote], users[vote], similarities[vote]) for vote in votes]
+        return lambda item: [
+            neighbour_reason("user", shares[vote], users[vote], similarities[vote])
+            for vote in np.flatnonzero(items == item)
+        ]
 
     def explain_prediction(self, query: Query, live: Live, item: int) -> list[Reason]:
         return next(self._rating_ballots([query], live, [np.array([item], np.int32)])).reasons("user")
@@ -149,13 +155,13 @@ class UserKnn(Model):
         shares: Doubles = (weights / max(weights.sum(), 1e-300)).repeat(sizes) * interests.values[cells] ** 2
         return users[rows].repeat(sizes), nearest.repeat(sizes), interests.columns[cells], shares
 
-    def _list_ballot(self, query: Query, live: Live, item: int | None = None) -> tuple[Ints, Ballot, int]:
-        """The items that the nearest customers rated, or one item, their ballot, and the votes one needs."""
+    def _list_ballot(self, query: Query, live: Live) -> tuple[Ints, Ballot, int]:
+        """The items that the nearest customers rated, their ballot, and the votes one needs."""
         search = self._search(ratings=True)
         nearest = nearest_by_rating(query, live, search, search.candidates)
         rated = histories_of(live, nearest.items, search.events, ratings=True)
-        counts = np.bincount(rated.columns, minlength=(item or 0) + 1)
-        items = np.array(np.flatnonzero(counts) if item is None else [item], np.int32)
+        counts = np.bincount(rated.columns)
+        items = np.flatnonzero(counts).astype(np.int32)
         place_of = np.full(len(counts), -1, np.int32)
         place_of[items] = np.arange(len(items))
         k = self.params.neighbour_count(ratings=True, most=MOST_NEIGHBOURS)
@@ -248,13 +254,13 @@ def _limit_for(keys: Longs, k: int) -> int:
 
 @kernel
 def _first_votes(rated: Rows, place_of: Ints, item_count: int, k: int) -> tuple[Ints, Ints]:
-    """The row and cell of the first k ratings of each item that has a place."""
+    """The row and cell of the first k ratings of each item."""
     rows, cells = np.empty(len(rated.columns), np.int32), np.empty(len(rated.columns), np.int32)
     votes, count = np.zeros(item_count, np.int32), 0
     for row in range(len(rated.offsets) - 1):
         for cell in range(rated.offsets[row], rated.offsets[row + 1]):
             place = place_of[rated.columns[cell]]
-            if place >= 0 and votes[place] < k:
+            if votes[place] < k:
                 votes[place] += 1
                 rows[count], cells[count] = row, cell
                 count += 1
