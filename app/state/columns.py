@@ -3,6 +3,7 @@
 from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Iterable
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -43,15 +44,19 @@ class Column:
     """One thread changes it while others read. Arrays may end before the newest items, which have no value."""
 
     def __init__(self, values: list[Any]) -> None:
-        self.kinds: Counter[str] = Counter()
-        self._present = np.zeros(len(values), np.bool_)
-        self._numbers = np.full(0, np.nan)
+        amounts: list[int] = []
         holders: defaultdict[Scalar, list[int]] = defaultdict(list)
         for item, value in enumerate(values):
             for each in scalars(value):
-                self._enter(item, each)
-                if not _is_amount(each):
-                    holders[each].append(item)
+                (amounts if _is_amount(each) else holders[each]).append(item)
+        self.kinds = Counter(numbers=len(amounts))
+        for value, items in holders.items():
+            self.kinds[kind_of(value)] += len(items)
+        self._present = np.zeros(len(values), np.bool_)
+        self._present[[*amounts, *chain.from_iterable(holders.values())]] = True
+        amounts += [item for value, items in holders.items() if kind_of(value) == "numbers" for item in items]
+        self._numbers = np.full(len(values) if amounts else 0, np.nan)
+        self._numbers[amounts] = [values[item] for item in amounts]
         # The items that have each text, truth value or outsized number.
         self._holders = {value: self._packed(np.array(items, np.int32)) for value, items in holders.items()}
         self._edits = 0
@@ -67,10 +72,12 @@ class Column:
         self.kinds.subtract(map(kind_of, old))
         self._present = with_room(self._present, item + 1)
         self._present[item] = bool(new)
-        if item < len(self._numbers) and not (new and kind_of(new[0]) == "numbers"):
+        self.kinds.update(map(kind_of, new))
+        if new and kind_of(new[0]) == "numbers":
+            self._numbers = with_room(self._numbers, len(self._present), np.nan)
+            self._numbers[item] = new[0]
+        elif item < len(self._numbers):
             self._numbers[item] = np.nan
-        for value in new:
-            self._enter(item, value)
         # A value that stays is never taken out, or a reader could miss it.
         left, entered = ({value for value in values if not _is_amount(value)} for values in (old, new))
         for value in entered - left:
@@ -119,13 +126,6 @@ class Column:
             items = np.concatenate([np.empty(0, np.int32), *lists], dtype=np.int32)
             self._order = order = _Order(edits, texts, np.cumsum([0, *map(len, lists)]), items)
         return order
-
-    def _enter(self, item: int, value: Scalar) -> None:
-        self.kinds[kind := kind_of(value)] += 1
-        self._present[item] = True
-        if kind == "numbers":
-            self._numbers = with_room(self._numbers, len(self._present), np.nan)
-            self._numbers[item] = value
 
     def _hold(self, item: int, value: Scalar) -> None:
         holders = self._holders.get(value, np.empty(0, np.int32))

@@ -2,7 +2,8 @@
 
 import threading
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterator
+from itertools import chain, islice, repeat
 from typing import Any
 
 from app.state.columns import Column
@@ -16,6 +17,8 @@ ALWAYS_THERE = frozenset({"item_id", "available"})
 # Only their presence is indexed, since their text would be a second copy of the catalogue.
 LONG_FIELDS = ("description", "url", "image_url")
 _PREFIX = "attributes."
+# Few enough to stay in the cache, and not to set off the garbage collector.
+_READ_AT_ONCE = 200
 
 
 def canonical(field: str) -> str:
@@ -33,16 +36,17 @@ def _needs_prefix(attribute: str) -> bool:
     return attribute in BUILT_IN or attribute.startswith(_PREFIX)
 
 
-def _names(document: Document) -> list[str]:
-    attributes = document.get("attributes", ())
-    return [name for name in BUILT_IN if document.get(name)] + [
-        _PREFIX + name if _needs_prefix(name) else name for name in attributes
-    ]
+def _counted(documents: list[Document]) -> dict[str, int]:
+    """How many of these have each field."""
+    attributes = Counter(chain.from_iterable([document.get("attributes", ()) for document in documents]))
+    return {name: sum(map(bool, map(dict.get, documents, repeat(name)))) for name in BUILT_IN} | {
+        _PREFIX + name if _needs_prefix(name) else name: count for name, count in attributes.items()
+    }
 
 
-def _indexed(document: Document, field: str) -> Any:
-    value = value_of(document, field)
-    return bool(value) or None if field in LONG_FIELDS else value
+def _indexed(documents: list[Document], field: str) -> list[Any]:
+    values = [value_of(document, field) for document in documents]
+    return [bool(value) or None for value in values] if field in LONG_FIELDS else values
 
 
 class Fields:
@@ -73,7 +77,7 @@ class Fields:
     def column(self, field: str) -> Column:
         return self._columns.get(field, self._absent)
 
-    def index(self, fields: Collection[str], documents: Callable[[], Iterable[Document]]) -> None:
+    def index(self, fields: Collection[str], documents: Callable[[], Iterator[Document]]) -> None:
         """Reads `documents`, which stay as they were at the call, without holding up the writer."""
         with self._indexing:
             if self.is_indexed(fields):
@@ -83,10 +87,10 @@ class Fields:
             try:
                 counts: Counter[str] = Counter()
                 values: dict[str, list[Any]] = {field: [] for field in fields if field not in self._columns}
-                for document in unchanging:
-                    counts.update(_names(document))
+                while some := list(islice(unchanging, _READ_AT_ONCE)):
+                    counts.update(_counted(some))
                     for field, column in values.items():
-                        column.append(_indexed(document, field))
+                        column += _indexed(some, field)
                 columns = {field: Column(column) for field, column in values.items()}
                 with self.changing:
                     for change in self._missed:
@@ -101,10 +105,10 @@ class Fields:
 def _update(
     counts: Counter[str], columns: dict[str, Column], item: int, before: Document, after: Document
 ) -> None:
-    counts.update(_names(after))
-    counts.subtract(_names(before))
+    counts.update(_counted([after]))
+    counts.subtract(_counted([before]))
     for field, column in columns.items():
-        old, new = _indexed(before, field), _indexed(after, field)
+        old, new = _indexed([before, after], field)
         # Python holds 1 and True to be equal.
         if old != new or type(old) is not type(new):
             column.replace(item, old, new)
