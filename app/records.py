@@ -81,13 +81,13 @@ def format_time(moment: int) -> str | None:
 def parse_time(given: object) -> int:
     """ISO 8601, in UTC unless it names a zone, or Unix seconds or milliseconds."""
     try:
-        if isinstance(given, str) and len(given) > 8 and given.replace(".", "", 1).isdigit():
-            given = float(given)
-        if type(given) is int or type(given) is float:
-            moment = round(given * (SECOND if given < LARGEST_UNIX_SECONDS else 1000))
-        elif isinstance(given, str):
+        if type(given) is int:
+            moment = given * (SECOND if given < LARGEST_UNIX_SECONDS else 1000)
+        elif type(given) is str and not (len(given) > 8 and given.replace(".", "", 1).isdigit()):
             parsed = datetime.fromisoformat(given.upper())
             moment = ((parsed if parsed.tzinfo else parsed.replace(tzinfo=UTC)) - EPOCH) // _MICROSECOND
+        elif isinstance(given, str | float):
+            moment = round((number := float(given)) * (SECOND if number < LARGEST_UNIX_SECONDS else 1000))
         else:
             raise ValueError
     except (ValueError, OverflowError):

@@ -25,6 +25,11 @@ def _path(folder: Path, run: int, part: str) -> Path:
     return folder / f"run-{run}.{part}"
 
 
+def _sorted(hashes: NDArray[np.uint64]) -> NDArray[np.uint64]:
+    """Polars can be several times as quick at this as NumPy."""
+    return pl.Series(hashes).sort().to_numpy()
+
+
 @dataclass
 class RunWriter:
     """Each chunk of events is sorted and becomes a run. Rows without a `time` column keep their order."""
@@ -46,7 +51,7 @@ class RunWriter:
             hashes = self._hash_content(frame)
             np.save(self._array(run, "time"), frame["time"].to_numpy())
             np.save(self._array(run, "hash"), hashes)
-            np.save(self._array(run, "sorted"), np.sort(hashes))
+            np.save(self._array(run, "sorted"), _sorted(hashes))
             if "event_id" in frame and frame["event_id"].null_count() < frame.height:
                 named = frame.select("event_id", id=frame["event_id"].hash(), content=hashes)
                 named.drop_nulls().write_ipc(_path(self.folder, run, "named"))
@@ -86,7 +91,7 @@ class RunWriter:
         shares = sum(self.lengths) // HASHES_HELD + 1
         for share in range(shares if paths else 0):
             named = pl.scan_ipc(paths, glob=False).filter(pl.col("id") % shares == share)
-            ids = np.sort(named.select("id").collect().to_series().to_numpy())
+            ids = named.select("id").collect().to_series().sort().to_numpy()
             repeated = pl.Series(ids[1:][ids[1:] == ids[:-1]]).unique().implode()
             contents = named.filter(pl.col("id").is_in(repeated)).select("event_id", "content").unique()
             if clashing := contents.filter(pl.col("event_id").is_duplicated()).head(1).collect().rows():
@@ -109,7 +114,7 @@ class RunWriter:
                 hashes = np.split(hashes, np.searchsorted(hashes, bounds))[share]
                 # Two of a kind are proof enough, and a file of one repeated row must not fill the memory.
                 held += [np.array(hashes[:2]), hashes[2:][hashes[2:] != hashes[:-2]]]
-            ordered = np.sort(np.concatenate(held))
+            ordered = _sorted(np.concatenate(held))
             repeated.append(np.unique(ordered[1:][ordered[1:] == ordered[:-1]]))
         return np.concatenate(repeated)
 

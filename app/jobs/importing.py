@@ -133,9 +133,10 @@ def _rehearse(run: Run, spool: Spool, size: int) -> None:
     can_fail = "event_id" in spool.summary.columns and run.replica.catch_up().tally.total > 0
     memories = NumberMemory(), NumberMemory()
     for chunk in spool.batches(0, size // 4) if can_fail else ():
-        with suppress(_RehearsalError), run.replica.write() as draft:
-            _store(run, draft, chunk, *memories)
-            raise _RehearsalError
+        if isinstance(chunk, EventBatch) and chunk.event_ids:
+            with suppress(_RehearsalError), run.replica.write() as draft:
+                _store(run, draft, chunk, *memories)
+                raise _RehearsalError
         run.progress(READING_SHARE)
 
 

@@ -12,7 +12,7 @@ from contextlib import closing, contextmanager
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
-from zipfile import ZIP_DEFLATED, BadZipFile, ZipFile, is_zipfile
+from zipfile import ZIP_DEFLATED, BadZipFile, ZipFile, ZipInfo, is_zipfile
 
 import numpy as np
 import orjson
@@ -147,7 +147,10 @@ def _write_model(archive: ZipFile, artefacts: Artefacts, name: str) -> bool:
         return False
     archive.writestr(f"models/{name}/model.json", orjson.dumps([description, list(arrays)]))
     for key, array in arrays.items():
-        with archive.open(f"models/{name}/{key}.npy", "w", force_zip64=True) as member:
+        # Deflating a float's noise takes long and saves little.
+        entry = f"models/{name}/{key}.npy"
+        is_dense = array.dtype.kind == "f" and 2 * np.count_nonzero(array) > array.size
+        with archive.open(ZipInfo(entry) if is_dense else entry, "w", force_zip64=True) as member:
             np.save(member, array, allow_pickle=False)
     return True
 

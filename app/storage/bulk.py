@@ -1,17 +1,19 @@
 """Many rows in few statements: the only queries that differ between the two databases."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache
+from itertools import islice
 from typing import Any
 
 import orjson
-from sqlalchemy import ColumnElement, Connection, Table, cast, func, literal, select, tuple_
+from sqlalchemy import ColumnElement, Connection, Select, Table, cast, func, literal, select, tuple_
 from sqlalchemy.dialects.postgresql import ARRAY
 
 Columns = Mapping[str, Sequence[Any]]
 
-# SQLite takes many rows a statement twice as fast as one at a time, and gains no more beyond this.
-ROWS_PER_STATEMENT = 64
+# SQLite takes many rows a statement twice as fast as one at a time, and each statement waits for the GIL once.
+# Long statements come only in powers of two, so that few have to be prepared and kept.
+ANY_ROWS_UNDER, MOST_ROWS_PER_STATEMENT = 64, 1024
 # Thousands of rows alive at once would set off the garbage collector, which costs more than reading them.
 ROWS_AT_ONCE = 250
 
@@ -27,17 +29,27 @@ def insert_new(connection: Connection, table: Table, columns: Columns) -> int:
     cells: list[Any] = [None] * (count * width)
     for position, column in enumerate(columns.values()):
         cells[position::width] = column
-    flat, step, remainder = tuple(cells), ROWS_PER_STATEMENT * width, count % ROWS_PER_STATEMENT
-    end = (count - remainder) * width
-    inserted = 0
-    if end:
-        groups = [flat[start : start + step] for start in range(0, end, step)]
-        inserted += connection.exec_driver_sql(
-            _values(table.name, names, ROWS_PER_STATEMENT), groups
-        ).rowcount
-    if remainder:
-        inserted += connection.exec_driver_sql(_values(table.name, names, remainder), flat[end:]).rowcount
+    done = inserted = 0
+    while left := count - done:
+        rows = left if left < ANY_ROWS_UNDER else min(1 << left.bit_length() - 1, MOST_ROWS_PER_STATEMENT)
+        values = tuple(cells[done * width : (done + rows) * width])
+        inserted += connection.exec_driver_sql(_values(table.name, names, rows), values).rowcount
+        done += rows
     return inserted
+
+
+def read_columns(connection: Connection, query: Select[Any], size: int = 20_000) -> Iterator[Columns]:
+    """The query's columns by name, about `size` rows at a time."""
+    result = connection.execute(query, execution_options={"yield_per": ROWS_AT_ONCE})
+    names, parts = list(map(str, result.keys())), result.partitions()
+    while True:
+        columns: list[list[Any]] = [[] for _ in names]
+        for rows in islice(parts, -(-size // ROWS_AT_ONCE)):
+            for column, cells in zip(columns, zip(*rows, strict=True), strict=True):
+                column += cells
+        if not columns[0]:
+            return
+        yield dict(zip(names, columns, strict=True))
 
 
 def among(connection: Connection, table: Table, keys: Columns) -> ColumnElement[bool]:

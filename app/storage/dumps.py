@@ -19,10 +19,9 @@ from sqlalchemy import (
 )
 
 from app.storage import tables
-from app.storage.bulk import insert_new
+from app.storage.bulk import insert_new, read_columns
 
 Chunk = dict[str, Any]
-ROWS_PER_CHUNK = 20_000
 
 
 def dump(connection: Connection) -> Iterator[tuple[str, Iterator[Chunk]]]:
@@ -66,11 +65,11 @@ def adopt(connection: Connection, identity: str, artefacts: Mapping[str, str]) -
 def _chunks(connection: Connection, table: Table) -> Iterator[Chunk]:
     # As text, JSON keeps its exact spelling, and null stays apart from NULL.
     query = select(*(cast(column, Text) if isinstance(column.type, JSON) else column for column in table.c))
-    for rows in connection.execute(query, execution_options={"yield_per": ROWS_PER_CHUNK}).partitions():
+    for columns in read_columns(connection, query):
         chunk: Chunk = {}
-        for column, cells in zip(table.c, zip(*rows, strict=True), strict=True):
+        for column, cells in zip(table.c, columns.values(), strict=True):
             if isinstance(column.type, LargeBinary):
                 cells = tuple(None if cell is None else base64.b64encode(cell).decode() for cell in cells)
-            if any(cell is not None for cell in cells):
+            if cells.count(None) < len(cells):
                 chunk[str(column.name)] = cells
         yield chunk

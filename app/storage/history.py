@@ -1,14 +1,13 @@
 """Queries on the events and ratings tables."""
 
 from collections.abc import Iterator, Sequence
-from itertools import islice
 from typing import Any
 
 import numpy as np
 from sqlalchemy import ColumnElement, Connection, Row, Table, delete, select, tuple_
 
 from app.records import Events
-from app.storage.bulk import ROWS_AT_ONCE, Columns, among, insert_new
+from app.storage.bulk import Columns, among, insert_new, read_columns
 from app.storage.tables import events, ratings
 
 __all__ = ["Row", "Table", "events", "ratings"]
@@ -70,15 +69,7 @@ def position(table: Table, row: StoredRow) -> tuple[int, int]:
 
 def stream(connection: Connection, table: Table, *, in_order: bool, size: int = 20_000) -> Iterator[Columns]:
     query = select(table).order_by(table.c.time, table.c.arrival) if in_order else select(table)
-    parts = connection.execute(query, execution_options={"yield_per": ROWS_AT_ONCE}).partitions()
-    while True:
-        columns: dict[str, list[Any]] = {column.name: [] for column in table.c}
-        for rows in islice(parts, -(-size // ROWS_AT_ONCE)):
-            for name, cells in as_columns(table, rows).items():
-                columns[name] += cells
-        if not columns["time"]:
-            return
-        yield columns
+    return read_columns(connection, query, size)
 
 
 def as_columns(table: Table, rows: Sequence[StoredRow]) -> dict[str, Sequence[Any]]:
