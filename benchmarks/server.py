@@ -19,7 +19,7 @@ from app.settings import Settings
 from benchmarks.report import Options
 from tests.service import COMMAND, KEY, Process, environment, nextpick
 
-CONNECTIONS, GIGABYTE = 16, 1024
+CONNECTIONS, ROUNDS, GIGABYTE = 16, 5, 1024
 SCRIPT = Path(__file__).with_name("requests.lua")
 
 
@@ -111,6 +111,15 @@ def load(server: Process, requests: Sequence[str], seconds: int = 5) -> Load:
         target = ["-H", f"Authorization: Bearer {KEY}", "-s", SCRIPT, f"http://127.0.0.1:{server.port}"]
         printed = subprocess.run([*wrk, *target, "--", file.name], check=True, capture_output=True).stdout
     return Load(*json.loads(printed.splitlines()[-1]))
+
+
+def loads_in_turn(*sides: tuple[Process, Sequence[str]]) -> list[Load]:
+    """Each warmed server's median round. They take turns, so that a change in the machine's speed meets all."""
+    _, *rounds = ([load(*side, seconds=1 + bool(turn)) for side in sides] for turn in range(1 + ROUNDS))
+    return [
+        sorted(own)[ROUNDS // 2]._replace(failed=sum(each.failed for each in own))
+        for own in zip(*rounds, strict=True)
+    ]
 
 
 @contextmanager

@@ -12,7 +12,7 @@ from threadpoolctl import threadpool_limits
 from benchmarks import datasets
 from benchmarks.numbering import as_dataset, numbered
 from benchmarks.report import Options, Row, best_seconds
-from benchmarks.server import Load, command, load, peer_server, scratch_shop
+from benchmarks.server import command, load, loads_in_turn, peer_server, scratch_shop
 from benchmarks.suites.engines import CONFIDENCE, FACTORS, ITERATIONS, PENALTY
 from tests.service import Process
 
@@ -31,10 +31,9 @@ def _online_retail(options: Options) -> Iterator[Row]:
         command(settings, "import", "events", options.data / "online-retail/orders.csv.gz")
         with Process(settings) as server:
             yield _training_row(server, "Online Retail", limit=30)
-            ours = _warm_load(server, requests)
+            with peer_server(settings, "benchmarks.peers:empty") as peer:
+                ours, empty = loads_in_turn((server, requests), (peer, ["/readyz"]))
             yield _while_training(server, "Online Retail", requests)
-        with peer_server(settings, "benchmarks.peers:empty") as peer:
-            empty = _warm_load(peer, ["/readyz"])
     share = ours.rate / empty.rate
     yield Row(
         "Top-10 over HTTP; Online Retail",
@@ -55,16 +54,16 @@ def _gowalla(options: Options) -> Iterator[Row]:
         command(settings, "import", "events", source)
         with threadpool_limits(1, "blas"):
             model, fit_seconds = _fitted_implicit(pairs)
+        model.save(settings.data_dir / "model.npz")
+        save_npz(settings.data_dir / "pairs.npz", pairs)
+        users = random.Random(0).choices(range(pairs.shape[0]), k=REQUESTS)
+        their_requests = [f"/recommendations?user={user}" for user in users]
         with Process(settings) as server:
             yield _als_job(server, fit_seconds)
             yield _training_row(server, "Gowalla", limit=120)
-            ours = _warm_load(server, requests)
+            with peer_server(settings, "benchmarks.peers:implicit_als") as peer:
+                ours, theirs = loads_in_turn((server, requests), (peer, their_requests))
             yield _while_training(server, "Gowalla", requests)
-        model.save(settings.data_dir / "model.npz")
-        save_npz(settings.data_dir / "pairs.npz", pairs)
-        with peer_server(settings, "benchmarks.peers:implicit_als") as peer:
-            users = random.Random(0).choices(range(pairs.shape[0]), k=REQUESTS)
-            theirs = _warm_load(peer, [f"/recommendations?user={user}" for user in users])
     yield Row(
         "Top-10 over HTTP; Gowalla",
         str(ours),
@@ -128,8 +127,3 @@ def _while_training(server: Process, source: str, requests: Sequence[str]) -> Ro
 def _top_tens(users: Sequence[str]) -> list[str]:
     chosen = random.Random(0).choices(list(users), k=REQUESTS)
     return [f"/v1/recommendations?user_id={quote(user)}" for user in chosen]
-
-
-def _warm_load(server: Process, requests: Sequence[str]) -> Load:
-    load(server, requests, 1)
-    return load(server, requests)

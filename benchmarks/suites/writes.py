@@ -18,7 +18,7 @@ import polars as pl
 
 from app.settings import Settings
 from benchmarks.report import Options, Row, best_seconds
-from benchmarks.server import generated_shop, load, peer_server, scratch_shop
+from benchmarks.server import generated_shop, loads_in_turn, peer_server, scratch_shop
 from tests.service import Client, Process
 
 CUSTOMERS, ITEMS, STORED = 100_000, 20_000, 10_000_000
@@ -54,12 +54,12 @@ def _events(count: int, *, days_ago: int) -> pl.DataFrame:
 def _single_events(options: Options) -> Row:
     events = _events(100_000, days_ago=0).drop("timestamp").iter_rows(named=True)
     requests = [f"/v1/events\t{orjson.dumps(event).decode()}" for event in events]
-    with scratch_shop(options) as settings:
-        with Process(settings) as server:
-            load(server, requests, 1)
-            ours = load(server, requests)
-        with peer_server(settings, "benchmarks.peers:empty") as peer:
-            empty = load(peer, ["/readyz"])
+    with (
+        scratch_shop(options) as settings,
+        Process(settings) as server,
+        peer_server(settings, "benchmarks.peers:empty") as peer,
+    ):
+        ours, empty = loads_in_turn((server, requests), (peer, ["/readyz"]))
     share = ours.rate / empty.rate
     peer_text = f"an empty FastAPI route: {empty}"
     met = share >= 0.3 and not ours.failed
