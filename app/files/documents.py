@@ -2,11 +2,12 @@
 
 import json
 import re
-from collections.abc import Iterator, Sequence
-from itertools import chain, islice
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, islice, repeat
 from pathlib import Path
 from typing import Any, TextIO
 
+import numpy as np
 import orjson
 import polars as pl
 
@@ -15,9 +16,12 @@ from app.files.table import CHUNK_BYTES, MOST_COLUMNS, Chunk, Table, cell_schema
 from app.files.text import TextFile
 
 BLOCK = 1 << 20
+# As much text as is parsed in one call: its records still fit in the cache.
+STRETCH = BLOCK // 4
 RECORDS_AT_ONCE = 4000
 # An object whose first list holds objects, with only plain values or flat objects before it.
 WRAPPER = re.compile(r'\s*\{(?:"(?:[^"\\]|\\.)*+"|\{[^{}]*+\}|[^"\[{}])*+\[(?=\s*\{)')
+LONG_NUMBER = r"[:,\[]\s*-?[0-9]{19,}[\s,}\]]"
 GAP = re.compile(r"[\s,]*")
 
 Record = dict[str, Any]
@@ -79,14 +83,14 @@ def _gathered(frames: Iterator[pl.DataFrame], keys: dict[str, str]) -> Iterator[
 
 def _line_frames(file: TextIO, keys: dict[str, str]) -> Iterator[pl.DataFrame]:
     line = 1
-    while block := file.read(BLOCK // 4) + file.readline(CHUNK_BYTES):
+    while block := file.read(STRETCH) + file.readline(CHUNK_BYTES):
         texts = block.removesuffix("\n").split("\n")
         if len(texts[-1]) >= CHUNK_BYTES:
             raise InvalidInputError(
                 f"a line is longer than {CHUNK_BYTES:,} characters. Write one record a line.",
                 row=line + len(texts) - 1,
             )
-        if (records := _plain_records(texts)) is None:
+        if (records := _plain_records(map(orjson.loads, texts), block)) is None:
             yield from _frames(_parse_lines(texts, line), keys)
         else:
             for start in range(0, len(texts), RECORDS_AT_ONCE):
@@ -95,13 +99,13 @@ def _line_frames(file: TextIO, keys: dict[str, str]) -> Iterator[pl.DataFrame]:
         line += len(texts)
 
 
-def _plain_records(texts: list[str]) -> list[Record] | None:
+def _plain_records(parsing: Iterable[Any], text: str) -> list[Record] | None:
     """The quick way. orjson refuses the NaN that Python writes, and would round an id beyond 64 bits."""
     try:
-        records = list(map(orjson.loads, texts))
+        records = list(parsing)
     except orjson.JSONDecodeError:
         return None
-    if set(map(type, records)) != {dict} or pl.Series(texts).str.contains(r":\s*-?[0-9]{19,}[\s,}]").any():
+    if set(map(type, records)) != {dict} or pl.Series([text]).str.contains(LONG_NUMBER).any():
         return None
     return records
 
@@ -138,10 +142,9 @@ def _frame(
 
 def _cells(name: str, values: list[Any]) -> pl.Series:
     types = set(map(type, values)) - {type(None)}
-    if types == {int}:
-        values = [value if value is None else str(value) for value in values]
-    elif types - {str}:
-        values = list(map(cell_text, values))
+    if types - {str}:
+        spelling = str if types == {int} else cell_text
+        values = [value if value is None else spelling(value) for value in values]
     return pl.Series(name, values, pl.String)
 
 
@@ -153,12 +156,12 @@ def cell_text(value: Any) -> str | None:
     """Lists and objects stay JSON. A whole number is its digits, even where it was written 17850.0."""
     if value is None or isinstance(value, str):
         return value
+    if isinstance(value, float):
+        return str(int(value) if value.is_integer() and 0 < abs(value) < 2**53 else value)
     if type(value) is int:
         return str(value)
-    if isinstance(value, float) and value.is_integer() and 0 < abs(value) < 2**53:
-        return str(int(value))
     try:
-        return str(value) if isinstance(value, float) else json.dumps(value, ensure_ascii=False, default=str)
+        return json.dumps(value, ensure_ascii=False, default=str)
     except RecursionError:
         raise InvalidInputError("a value is nested too deep. Write flat records.") from None
 
@@ -184,12 +187,24 @@ def _parse_lines(texts: list[str], first_line: int) -> Iterator[Parsed]:
             yield line, len(text), f"it is not valid JSON ({getattr(error, 'msg', 'too long or too deep')})"
 
 
+def _flat_records(stretch: str, first_line: int) -> Iterator[Parsed] | None:
+    """A stretch of a list at once, if each brace in it opens a record and so tells its line."""
+    records = _plain_records(chain.from_iterable(map(orjson.loads, [f"[{stretch}]"])), stretch)
+    if records is None or len(records) != stretch.count("{"):
+        return None
+    characters = np.frombuffer(stretch.encode(), np.uint8)
+    breaks, braces = (np.flatnonzero(characters == ord(mark)) for mark in "\n{")
+    return zip(
+        (first_line + breaks.searchsorted(braces)).tolist(), repeat(len(stretch) // len(records)), records
+    )
+
+
 def _parse_stream(file: TextIO) -> Iterator[Parsed]:
     """Decodes record by record, so a list of any length fits in memory."""
     decoder, text = json.JSONDecoder(), file.read(BLOCK)
     wrapper = WRAPPER.match(text)
     opening = wrapper or re.match(r"\s*\[", text)
-    at = opening.end() if opening else 0
+    at = tried = opening.end() if opening else 0
     line = 1 + text.count("\n", 0, at)
     while True:
         gap = GAP.match(text, at)
@@ -199,11 +214,17 @@ def _parse_stream(file: TextIO) -> Iterator[Parsed]:
             if re.search(r"\[\s*\{", rest) if wrapper else rest.strip():
                 raise InvalidInputError("more follows the list of records. Keep one list a file.", row=line)
             return
+        if start >= tried and (tried := text.rfind("}", start, start + STRETCH) + 1):
+            line, at = line + text.count("\n", at, start), start
+            if flat := _flat_records(stretch := text[start:tried], line):
+                yield from flat
+                line, at = line + stretch.count("\n"), tried
+                continue
         try:
             value, end = decoder.raw_decode(text, start)
         except (ValueError, RecursionError) as error:
             if len(text) - at < CHUNK_BYTES and (more := file.read(max(BLOCK, len(text) - at))):
-                text, at = text[at:] + more, 0
+                text, at, tried = text[at:] + more, 0, 0
                 continue
             if start == len(text) and not opening:
                 return

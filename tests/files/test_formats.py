@@ -168,13 +168,27 @@ def test_error_cells_are_bad_rows_in_a_workbook_as_in_text(spool, row, message):
 
 
 def test_json_lines_keep_their_numbers_across_blocks_and_gaps(spool, monkeypatch):
-    monkeypatch.setattr("app.files.documents.BLOCK", 400)
+    monkeypatch.setattr("app.files.documents.STRETCH", 100)
     monkeypatch.setattr("app.files.documents.RECORDS_AT_ONCE", 2)
     good = ['{"user": 1, "item": 2}'] * 20
     text = "\n".join(["oops", *good, "", *good, '{"user": 1}', *good, '{"item": 3, "user": 1, "price": 4}'])
     found = spool(text, name="a.jsonl", skip_bad_rows=True)
     assert [fault.partition(":")[0] for fault in found.summary.bad_rows] == ["line 1", "line 43"]
     assert column(found, "prices") == [None] * 60 + [4]
+
+
+@pytest.mark.parametrize("indent", [None, 0, 2])
+@pytest.mark.parametrize("stretch", [10, 150, 10_000])
+@pytest.mark.parametrize("note", ["é", "}, {", {"gift": True}, 10**25])
+def test_a_json_list_names_the_line_of_a_bad_record(spool, monkeypatch, indent, stretch, note):
+    monkeypatch.setattr("app.files.documents.STRETCH", stretch)
+    records = [{"user": number, "item": "mug", "note": note if number % 9 else 1} for number in range(40)]
+    del records[30]["item"]
+    text = json.dumps(records, indent=indent, ensure_ascii=False)
+    found = spool(text, name="a.json", skip_bad_rows=True)
+    line = 1 + text.count("\n", 0, text.rindex("{", 0, text.index('"user": 30')))
+    assert [fault.partition(":")[0] for fault in found.summary.bad_rows] == [f"line {line}"]
+    assert column(found, "user_ids") == [str(number) for number in range(40) if number != 30]
 
 
 def test_an_empty_file_is_no_json_list(spool):
