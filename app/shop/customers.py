@@ -67,8 +67,8 @@ def export(shop: Shop, user_id: str) -> CustomerData:
     return {
         "user_id": ids[0],
         "merged_ids": ids[1:],
-        "events": _all_feedback(shop, user_id, ratings=False),
-        "ratings": _all_feedback(shop, user_id, ratings=True),
+        "events": feedback.of_customer(shop, user_id, ratings=False),
+        "ratings": feedback.of_customer(shop, user_id, ratings=True),
         "impressions": seen,
     }
 
@@ -119,16 +119,6 @@ def existing(state: LiveState, user_id: str) -> int:
             "There is no such customer. A first event or rating creates one.", field="user_id"
         )
     return user
-
-
-def _all_feedback(shop: Shop, user_id: str, *, ratings: bool) -> list[dict[str, Any]]:
-    entries, cursor = [], None
-    while True:
-        page = feedback.PairPage(user_id=user_id, limit=shop.settings.max_n, cursor=cursor)
-        found, cursor = feedback.listing(shop, page, ratings=ratings)
-        entries += found
-        if cursor is None:
-            return entries
 
 
 def _seen(shop: Shop, user_ids: list[str]) -> list[Seen]:

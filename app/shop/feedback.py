@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from app.errors import InvalidInputError
-from app.records import Event, EventBatch, Id, Rating, format_time
+from app.records import Event, Id, Rating, format_time
 from app.shop import batches, paging
 from app.shop.shop import Shop
 from app.state import editing, rows
@@ -39,8 +39,18 @@ def listing(shop: Shop, page: PairPage, *, ratings: bool) -> tuple[list[dict[str
             lambda limit: history.page(connection, table, live=live, item=pair[1], after=after, limit=limit),
             lambda row: paging.cursor_at(*history.position(table, row)),
         )
-    # The rows may name users and items that this process has not heard of yet.
-    return _entries(rows.as_batch(shop.replica.catch_up(), history.as_columns(table, stored))), cursor
+    return _entries(shop, table, stored), cursor
+
+
+def of_customer(shop: Shop, user_id: str, *, ratings: bool) -> list[dict[str, Any]]:
+    """The whole of the customer's listing."""
+    table, user = history.ratings if ratings else history.events, shop.state.customers.numbers.get(user_id)
+    if user is None:
+        return []
+    live = shop.state.index.of_pair(user, None, ratings=ratings)
+    with shop.database.read() as connection:
+        stored = history.page(connection, table, live=live)
+    return _entries(shop, table, stored)
 
 
 def delete(shop: Shop, *, user_id: str | None, item_id: str | None, ratings: bool) -> int:
@@ -61,7 +71,9 @@ def _numbers(
     return None if (user_id and user is None) or (item_id and item is None) else (user, item)
 
 
-def _entries(batch: EventBatch) -> list[dict[str, Any]]:
+def _entries(shop: Shop, table: history.Table, stored: Sequence[history.StoredRow]) -> list[dict[str, Any]]:
+    # The rows may name users and items that this process has not heard of yet.
+    batch = rows.as_batch(shop.replica.catch_up(), history.as_columns(table, stored))
     columns: dict[str, Any] = {"user_id": batch.user_ids, "item_id": batch.item_ids}
     columns["timestamp"] = map(format_time, batch.times)
     if batch.holds_ratings:
