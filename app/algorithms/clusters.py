@@ -8,12 +8,13 @@ from numpy.typing import ArrayLike
 from pydantic import Field
 
 from app.algorithms.context import Context
-from app.algorithms.contract import Live, Query, Reason
+from app.algorithms.contract import Live, Query
 from app.algorithms.data import Dataset
 from app.algorithms.kernel import Doubles, Floats, Ints, fast_kernel
 from app.algorithms.rating_model import RatingModel, RatingParams, Slots
 from app.algorithms.rating_table import RatingTable
 from app.algorithms.rating_validation import settle
+from app.algorithms.reasons import Explainer, Reason, no_reasons
 from app.errors import TrainingError
 
 Distance = Literal["euclidean", "manhattan", "cosine", "pearson"]
@@ -126,21 +127,25 @@ class Clusters(RatingModel):
         cluster, _, offset = place
         return self.centroids[slots, cluster] + np.float32(offset)
 
-    def reasons(self, query: Query, slot: int) -> list[Reason]:
+    def slot_explainer(self, query: Query) -> Explainer:
         if (place := self._place(query)) is None:
-            return []
+            return no_reasons
         cluster, distance, offset = place
-        average = self.rated.mean + float(self.centroids[slot, cluster]) * self.rated.spread
-        figures = {
-            "cluster": cluster,
-            "members": int(self.sizes[cluster]),
-            "raters": int(self.raters[slot, cluster]),
-            "distance": distance * (self.rated.spread if self.params.metric < COSINE else 1),
-        }
-        reasons = [Reason("signal", average, label="cluster_average", figures=figures)]
-        if self.params.center:
-            reasons.append(Reason("baseline", offset * self.rated.spread, label="user_bias"))
-        return reasons
+        bias = (
+            [Reason("baseline", offset * self.rated.spread, label="user_bias")] if self.params.center else []
+        )
+
+        def explain(slot: int) -> list[Reason]:
+            average = self.rated.mean + float(self.centroids[slot, cluster]) * self.rated.spread
+            figures = {
+                "cluster": cluster,
+                "members": int(self.sizes[cluster]),
+                "raters": int(self.raters[slot, cluster]),
+                "distance": distance * (self.rated.spread if self.params.metric < COSINE else 1),
+            }
+            return [Reason("signal", average, label="cluster_average", figures=figures), *bias]
+
+        return explain
 
     def effort(self, query: Query, live: Live) -> float:
         return 50 + self.rated.item_count / 150 + len(query.history) * (0.1 + len(self.sizes) / 1000)

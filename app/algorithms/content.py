@@ -7,11 +7,12 @@ import numpy as np
 from pydantic import Field
 
 from app.algorithms.context import Context
-from app.algorithms.contract import Live, Model, Query, Reason
+from app.algorithms.contract import Live, Model, Query
 from app.algorithms.data import Dataset
 from app.algorithms.interests import summed_interests
 from app.algorithms.kernel import Floats, Ints, Mask
 from app.algorithms.profiles import Blend, Edits, ProfileParams, Profiles
+from app.algorithms.reasons import Explainer, Reason
 from app.algorithms.selection import NO_SCORE, Ranking, best
 
 
@@ -60,15 +61,19 @@ class Content(Model):
         edits = self.profiles.edits(live)
         return best(self._scores(self.profiles.of_item(item, edits), edits), allowed, k)
 
-    def explain(self, query: Query, live: Live, item: int) -> list[Reason]:
-        edits = self.profiles.edits(live)
-        taste = self._taste(query, edits)
-        row = self.profiles.rows(np.array([item], np.int32), edits)
-        dot = row @ taste.terms
-        if dot[0] <= 0:
-            return []
-        scale = self._closeness(taste, dot, np.diff(row.indptr)) / dot
-        return self.profiles.reasons(item, taste.terms * scale, live, edits)
+    def explainer(self, query: Query, live: Live) -> Explainer:
+        taste = self._taste(query, edits := self.profiles.edits(live))
+
+        def explain(item: int) -> list[Reason]:
+            row = self.profiles.rows(np.array([item], np.int32), edits)
+            dot = row @ taste.terms
+            if dot[0] <= 0:
+                return []
+            scale = float((self._closeness(taste, dot, np.diff(row.indptr)) / dot)[0])
+            terms = self.profiles.reasons(item, taste.terms, live, edits)
+            return [term._replace(share=term.share * scale) for term in terms]
+
+        return explain
 
     def effort(self, query: Query, live: Live) -> float:
         return self.profiles.effort(live)

@@ -1,9 +1,8 @@
 """The one contract of all algorithms."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from functools import partial
 from typing import Any, ClassVar, Literal, NamedTuple, Protocol, Self
 
 import numpy as np
@@ -13,6 +12,7 @@ from app.algorithms.context import Context
 from app.algorithms.data import Dataset, ItemText
 from app.algorithms.feedback import Actions, Feedback
 from app.algorithms.kernel import Floats, Ints, Longs, Mask
+from app.algorithms.reasons import Explainer
 from app.algorithms.selection import NO_SCORE, Ranking, best, empty_ranking
 
 Ability = Literal["recommend", "predict", "similar_items", "similar_users", "bought_together", "map"]
@@ -65,20 +65,6 @@ class Live(Protocol):
         """What customers (not guests) did with these items, in no stated order. Returns are not netted."""
 
 
-class Reason(NamedTuple):
-    """One part of a score. Where a method is additive, the shares add up to the score."""
-
-    kind: Literal["item", "user", "rule", "term", "signal", "level", "baseline"]
-    share: float
-    items: tuple[int, ...] = ()
-    user: int | None = None
-    label: str | None = None
-    figures: Mapping[str, float] = {}
-
-
-Explainer = Callable[[int], list[Reason]]
-
-
 @dataclass(eq=False, kw_only=True)
 class Model(ABC):
     """A fitted model: a dataclass whose `init` fields are all that is stored (see `packing`).
@@ -103,12 +89,8 @@ class Model(ABC):
         """One score per item from 0 up, NO_SCORE where there is no evidence. May end before the newest."""
 
     @abstractmethod
-    def explain(self, query: Query, live: Live, item: int) -> list[Reason]:
-        """What produced the item's score."""
-
     def explainer(self, query: Query, live: Live) -> Explainer:
-        """`explain` for the items of one list, which a method may answer from one look at the customer."""
-        return partial(self.explain, query, live)
+        """What produced each item's score, from one look at the customer."""
 
     def top(self, query: Query, live: Live, allowed: Mask, k: int) -> Ranking:
         """The best k of the allowed items, or fewer if the model has no evidence for more."""
@@ -126,8 +108,9 @@ class Model(ABC):
         """`predict` for several customers, whom a method may answer from one reading of the data."""
         return [self.predict(query, live, wanted) for query, wanted in zip(queries, items, strict=True)]
 
-    def explain_prediction(self, query: Query, live: Live, item: int) -> list[Reason]:
-        return self.explain(query, live, item)
+    def rating_explainer(self, query: Query, live: Live) -> Explainer:
+        """The same for what `predict` gives."""
+        return self.explainer(query, live)
 
     def similar(self, item: int, live: Live, allowed: Mask, k: int) -> Ranking:
         """The allowed items most like this one, which `allowed` leaves out."""

@@ -7,15 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from app.algorithms.contract import Live, Query, Reason
+from app.algorithms.contract import Live, Query
 from app.algorithms.factor_training import Trained
 from app.algorithms.kernel import Floats, Mask
 from app.algorithms.rated import Rated
 from app.algorithms.rating_model import RatingModel, Slots
+from app.algorithms.reasons import Reason, largest
 from app.algorithms.selection import NO_SCORE, Ranking, best, empty_ranking
-
-# An explanation names this many of the customer's ratings, and sums up the others.
-MOST_NAMED = 50
 
 
 @dataclass(eq=False, kw_only=True)
@@ -53,20 +51,14 @@ class Factorization(RatingModel):
 
     def rating_reasons(self, own: Rated, shares: Floats) -> list[Reason]:
         """The customer's ratings, given each one's share in standard units, with the largest first."""
-        mean, spread, order = self.rated.mean, self.rated.spread, np.argsort(-np.abs(shares), kind="stable")
-        reasons = [
-            Reason(
-                "item",
-                float(shares[place]) * spread,
-                (int(self.rated.items[own.items[place]]),),
-                figures={"rating": round(float(own.ratings[place]) * spread + mean, 4)},
-            )
-            for place in order[:MOST_NAMED]
-        ]
-        if len(rest := order[MOST_NAMED:]):
-            share = float(shares[rest].sum()) * spread
-            reasons.append(Reason("signal", share, label="other_ratings", figures={"count": len(rest)}))
-        return reasons
+        mean, spread = self.rated.mean, self.rated.spread
+
+        def reason_at(place: int) -> Reason:
+            figures = {"rating": round(float(own.ratings[place]) * spread + mean, 4)}
+            item = int(self.rated.items[own.items[place]])
+            return Reason("item", float(shares[place]) * spread, (item,), figures=figures)
+
+        return largest(shares * spread, reason_at)
 
     def similar(self, item: int, live: Live, allowed: Mask, k: int) -> Ranking:
         """By the cosine of the factors."""

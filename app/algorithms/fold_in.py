@@ -5,12 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from app.algorithms.contract import Live, Query, Reason
+from app.algorithms.contract import Live, Query
 from app.algorithms.factor_training import Trained
 from app.algorithms.factorization import Factorization, with_unit_bias
 from app.algorithms.kernel import Floats
 from app.algorithms.least_squares import ONCE_EACH, Rows, solve
 from app.algorithms.rated import Rated, shortened
+from app.algorithms.reasons import Explainer, Reason, no_reasons
 
 # A customer is fitted to this many ratings at most, the newest, so that a bot is as quick as anyone.
 MOST_RATINGS = 3000
@@ -44,24 +45,37 @@ class FoldedFactorization(Factorization):
         traits = self.traits(query, own)
         if traits is None:
             return None
-        return self._solved(own, np.tile(own.ratings, len(self.pulls)), traits @ self.pulls)
+        # Each decomposition is a row of one problem, whose columns are all the vectors of all items.
+        (_, members, width), count, pulls = self.vectors.shape, len(own.items), traits @ self.pulls
+        member = np.arange(members + 1, dtype=np.int32)
+        columns = (own.items * members + member[:-1, None]).ravel()
+        firmness, zeros = np.full(members, self.firmness(count), np.float32), np.zeros_like(pulls)
+        rows = Rows(member * count, columns, np.tile(own.ratings, members), firmness, pulls, zeros, zeros)
+        return solve(rows, self.vectors.reshape(-1, width), ONCE_EACH, self.precisions).vectors
 
-    def reasons(self, query: Query, slot: int) -> list[Reason]:
+    def slot_explainer(self, query: Query) -> Explainer:
         """The system is symmetric, so the estimate is linear in the ratings, with weights z · A⁻¹ z_item."""
         own, spread = self._own(query), self.rated.spread
-        traits, theirs = self.traits(query, own), self.vectors[own.items]
-        biases = theirs[:, :, -1]
-        reach = self._solved(own, biases.T.flatten(), with_unit_bias(self.vectors[slot]))
-        weights = np.einsum("imf,mf->im", with_unit_bias(theirs), reach)
-        shares = (weights * (own.ratings[:, None] - biases)).mean(axis=1)
-        reasons = [
-            Reason("baseline", self.rated.mean, label="global_mean"),
-            Reason("baseline", float(self.vectors[slot, :, -1].mean()) * spread, label="item_bias"),
-        ]
-        if traits is not None and self.pulls.any():
-            share = float(np.vdot(traits @ self.pulls, reach)) / len(reach) * spread
-            reasons.append(Reason("signal", share, label="customers_like_this"))
-        return reasons + self.rating_reasons(own, shares)
+        if (traits := self.traits(query, own)) is None:
+            return no_reasons
+        theirs, (members, width) = self.vectors[own.items], self.vectors.shape[1:]
+        design = with_unit_bias(theirs)
+        gramians = design.transpose(1, 2, 0) @ design.transpose(1, 0, 2)
+        inverses = np.linalg.inv(gramians + self.firmness(len(theirs)) * self.precisions.astype(np.float64))
+        design *= (own.ratings[:, None] - theirs[:, :, -1])[:, :, None]
+        evidence, prior = design.reshape(-1, members * width), (traits @ self.pulls).ravel()
+
+        def explain(slot: int) -> list[Reason]:
+            reach = (inverses @ with_unit_bias(self.vectors[slot])[:, :, None]).ravel() / members
+            reasons = [
+                Reason("baseline", self.rated.mean, label="global_mean"),
+                Reason("baseline", float(self.vectors[slot, :, -1].mean()) * spread, label="item_bias"),
+            ]
+            if prior.any():
+                reasons.append(Reason("signal", float(prior @ reach) * spread, label="customers_like_this"))
+            return reasons + self.rating_reasons(own, evidence @ reach.astype(np.float32))
+
+        return explain
 
     def effort(self, query: Query, live: Live) -> float:
         _, members, width = self.vectors.shape
@@ -70,12 +84,3 @@ class FoldedFactorization(Factorization):
 
     def _own(self, query: Query) -> Rated:
         return self.rated.ratings_in(shortened(query.history, MOST_RATINGS))
-
-    def _solved(self, own: Rated, values: Floats, pulls: Floats) -> Floats:
-        """Each decomposition is a row of one problem, whose columns are all the vectors of all items."""
-        (_, members, width), count = self.vectors.shape, len(own.items)
-        member = np.arange(members + 1, dtype=np.int32)
-        columns = (own.items * members + member[:-1, None]).ravel()
-        firmness, zeros = np.full(members, self.firmness(count), np.float32), np.zeros_like(pulls)
-        rows = Rows(member * count, columns, values, firmness, pulls, zeros, zeros)
-        return solve(rows, self.vectors.reshape(-1, width), ONCE_EACH, self.precisions).vectors

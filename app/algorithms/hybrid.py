@@ -8,9 +8,10 @@ import numpy as np
 from pydantic import BeforeValidator, Field, model_validator
 
 from app.algorithms.context import Context, Recipe
-from app.algorithms.contract import Explainer, Live, Model, Params, Query, Reason
+from app.algorithms.contract import Live, Model, Params, Query
 from app.algorithms.data import Dataset
 from app.algorithms.kernel import Doubles, Floats, Ints, Mask, kernel
+from app.algorithms.reasons import Explainer, Reason
 from app.algorithms.selection import NO_SCORE, Ranking, best
 from app.algorithms.table import ALGORITHMS, algorithm_named, parse_params
 from app.errors import InvalidInputError, TrainingError
@@ -122,9 +123,6 @@ class Hybrid(Model):
         scores = [part.scores(query, live) for part in self.parts]
         return self._combined(scores, self._scales(scores, query))
 
-    def explain(self, query: Query, live: Live, item: int) -> list[Reason]:
-        return self.explainer(query, live)(item)
-
     def explainer(self, query: Query, live: Live) -> Explainer:
         scores = [part.scores(query, live) for part in self.parts]
         explainers = [part.explainer(query, live) for part in self.parts]
@@ -154,14 +152,20 @@ class Hybrid(Model):
         mean = (np.nan_to_num(ratings) * shares).sum(axis=0)
         return np.where(shares.any(axis=0), mean, np.nan).astype(np.float32)
 
-    def explain_prediction(self, query: Query, live: Live, item: int) -> list[Reason]:
-        ratings, shares = self._predictions(query, live, np.array([item], np.int32))
-        reasons: list[Reason] = []
-        for index in np.flatnonzero(shares).tolist():
-            own = self.parts[index].explain_prediction(query, live, item)
-            scale = Scale(float(shares[index, 0]), 0)
-            reasons += _rescaled(own, float(ratings[index, 0]), scale, self.labels[index])
-        return reasons
+    def rating_explainer(self, query: Query, live: Live) -> Explainer:
+        explainers = [part.rating_explainer(query, live) for part in self.parts]
+
+        def explain(item: int) -> list[Reason]:
+            ratings, shares = self._predictions(query, live, np.array([item], np.int32))
+            reasons: list[Reason] = []
+            for part in np.flatnonzero(shares).tolist():
+                scale = Scale(float(shares[part, 0]), 0)
+                reasons += _rescaled(
+                    explainers[part](item), float(ratings[part, 0]), scale, self.labels[part]
+                )
+            return reasons
+
+        return explain
 
     def effort(self, query: Query, live: Live) -> float:
         return sum(part.effort(query, live) + 40 + live.item_count / 150 for part in self.parts)

@@ -9,12 +9,13 @@ from pydantic import Field
 from scipy.sparse import csr_array
 
 from app.algorithms.context import Context
-from app.algorithms.contract import Live, Model, Params, Query, Reason
+from app.algorithms.contract import Live, Model, Params, Query
 from app.algorithms.data import Dataset, Matrix
 from app.algorithms.implicit_fold_in import Decomposition, add_products, fold_in, solve
 from app.algorithms.implicit_solver import Solver
 from app.algorithms.interests import summed_interests
 from app.algorithms.kernel import Floats, Ints, Mask
+from app.algorithms.reasons import Explainer, Reason, item_reasons
 from app.algorithms.selection import NO_SCORE, Ranking, best, empty_ranking
 from app.algorithms.vectors import padded_width
 from app.errors import TrainingError
@@ -116,21 +117,21 @@ class ImplicitAls(Model):
             return np.empty(0, np.float32)
         return self._products([fold_in(*member, items, boosts) for member in self.members])
 
-    def explain(self, query: Query, live: Live, item: int) -> list[Reason]:
+    def explainer(self, query: Query, live: Live) -> Explainer:
         """The system is symmetric, so the score is also Σ c · y · A⁻¹ y_item over the customer's items."""
-        if item >= len(self.known) or not self.known[item]:
-            return []
         items, boosts = self._wanted(query)
-        closeness = [
-            factors[items] @ solve(factors, diagonal, items, boosts, factors[item])
-            for factors, diagonal in self.members
-        ]
-        shares = (1 + boosts) * np.mean(closeness, axis=0)
-        return [
-            Reason("item", float(shares[place]), (int(items[place]),))
-            for place in np.argsort(-shares, kind="stable")
-            if self.known[items[place]]
-        ]
+        theirs = [member.factors[items] for member in self.members]
+
+        def explain(item: int) -> list[Reason]:
+            if item >= len(self.known) or not self.known[item]:
+                return []
+            closeness = [
+                own @ solve(factors, diagonal, items, boosts, factors[item])
+                for own, (factors, diagonal) in zip(theirs, self.members, strict=True)
+            ]
+            return item_reasons(items, (1 + boosts) * np.mean(closeness, axis=0))
+
+        return explain
 
     def similar(self, item: int, live: Live, allowed: Mask, k: int) -> Ranking:
         """By the cosine of the factors."""

@@ -10,7 +10,7 @@ from scipy.sparse import csr_array
 
 from app.algorithms.baselines import BIAS_SHRINKAGE, Baseline
 from app.algorithms.context import Context
-from app.algorithms.contract import Live, Model, Query, Reason
+from app.algorithms.contract import Live, Model, Query
 from app.algorithms.data import Dataset, Matrix
 from app.algorithms.interests import summed_interests
 from app.algorithms.kernel import Floats, Ints, Mask, kernel
@@ -24,6 +24,7 @@ from app.algorithms.neighbourhood import (
     neighbour_reason,
 )
 from app.algorithms.rated import latest_ratings
+from app.algorithms.reasons import Explainer, Reason, largest
 from app.algorithms.selection import NO_SCORE, Ranking, empty_ranking
 from app.algorithms.similarity import (
     ItemSimilarity,
@@ -109,22 +110,24 @@ class ItemKnn(Model):
     def predict(self, query: Query, live: Live, items: Ints) -> Floats:
         return self._ballot(query, items).predictions()
 
-    def explain(self, query: Query, live: Live, item: int) -> list[Reason]:
+    def explainer(self, query: Query, live: Live) -> Explainer:
         if self.alike is None:
-            return self.explain_prediction(query, live, item)
-        (offsets, neighbours, similarities), (sources, weights) = self.alike, self._wanted(query)
-        closeness, influences = (
-            Links(offsets, neighbours, cells).toward(sources, item)
-            for cells in (similarities, self._influences)
-        )
-        reasons = [
-            neighbour_reason("item", weights[at] * influences[at], sources[at], closeness[at])
-            for at in np.flatnonzero(closeness).tolist()
-        ]
-        return sorted(reasons, key=lambda reason: -reason.share)
+            return self.rating_explainer(query, live)
+        alike, (sources, weights) = Links(*self.alike), self._wanted(query)
 
-    def explain_prediction(self, query: Query, live: Live, item: int) -> list[Reason]:
-        return self._ballot(query, np.array([item], np.int32)).reasons("item")
+        def explain(item: int) -> list[Reason]:
+            shares = weights * alike._replace(weights=self._influences).toward(sources, item)
+
+            def reason_at(place: int) -> Reason:
+                (similarity,) = alike.toward(sources[place : place + 1], item)
+                return neighbour_reason("item", shares[place], sources[place], similarity)
+
+            return largest(shares, reason_at)
+
+        return explain
+
+    def rating_explainer(self, query: Query, live: Live) -> Explainer:
+        return lambda item: self._ballot(query, np.array([item], np.int32)).reasons("item")
 
     def similar(self, item: int, live: Live, allowed: Mask, k: int) -> Ranking:
         offsets, neighbours, similarities = self.alike or self.rated.neighbours

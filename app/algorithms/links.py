@@ -7,10 +7,11 @@ import numpy as np
 from pydantic import Field
 
 from app.algorithms.context import Context
-from app.algorithms.contract import Live, Model, Params, Query, Reason
+from app.algorithms.contract import Live, Model, Params, Query
 from app.algorithms.data import Dataset, Matrix
 from app.algorithms.interests import summed_interests
 from app.algorithms.kernel import Floats, Ints, Mask, kernel
+from app.algorithms.reasons import Explainer, item_reasons
 from app.algorithms.selection import NO_SCORE, Ranking, best, sift_down, sort_heap
 from app.algorithms.spans import places_in
 from app.algorithms.splits import places
@@ -99,11 +100,9 @@ class LinkModel(Model):
     def scores(self, query: Query, live: Live) -> Floats:
         return _followed(*self.links, *self.interests(query))
 
-    def explain(self, query: Query, live: Live, item: int) -> list[Reason]:
+    def explainer(self, query: Query, live: Live) -> Explainer:
         items, weights = self.interests(query)
-        shares = weights * self.links.toward(items, item)
-        order = np.argsort(-shares, kind="stable")
-        return [Reason("item", float(shares[at]), (int(items[at]),)) for at in order if shares[at]]
+        return lambda item: item_reasons(items, weights * self.links.toward(items, item))
 
     def similar(self, item: int, live: Live, allowed: Mask, k: int) -> Ranking:
         row, scores = self.links.row(item), np.full(self.links.item_count, NO_SCORE)

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import partial
 from typing import Literal, NamedTuple, Self
 
 import numpy as np
@@ -10,13 +11,14 @@ from pydantic import Field
 from scipy.sparse import csr_array
 
 from app.algorithms.context import Context
-from app.algorithms.contract import Live, Query, Reason
+from app.algorithms.contract import Live, Query
 from app.algorithms.data import Dataset
 from app.algorithms.kernel import Doubles, Floats, Ints, Longs, kernel
 from app.algorithms.rated import shortened
 from app.algorithms.rating_model import RatingModel, RatingParams, Slots
 from app.algorithms.rating_table import RatingTable
 from app.algorithms.rating_validation import settle
+from app.algorithms.reasons import Explainer, Reason
 from app.algorithms.selection import NO_SCORE, sift_down
 from app.errors import TrainingError
 
@@ -116,12 +118,18 @@ class NaiveBayes(RatingModel):
             return None
         return (self._weights(self._probabilities(logs, slots)) @ self.levels).astype(np.float32)
 
-    def reasons(self, query: Query, slot: int) -> list[Reason]:
+    def slot_explainer(self, query: Query) -> Explainer:
+        return partial(self._reasons, query)
+
+    def effort(self, query: Query, live: Live) -> float:
+        matched = min(len(query.history) * 5 / max(len(self.priors), 1), 1) * len(self.evidence.tallies)
+        return 80 + self.priors.size / 40 + len(self.evidence.neighbours) / 800 + matched / 300
+
+    def _reasons(self, query: Query, slot: int) -> list[Reason]:
         slots = np.array([slot], np.int32)
         logs = self._log_likelihoods(query, slots)
-        if logs is None:
+        if logs is None or np.isnan(probabilities := self._probabilities(logs, slots)).any():
             return []
-        probabilities = self._probabilities(logs, slots)
         ratings = (self.levels.astype(np.float64) * self.rated.spread + self.rated.mean).round(5) + 0.0
         shares = self._weights(probabilities)[0] * ratings
         figures = np.column_stack((ratings, probabilities[0], self.priors[slot], np.exp(logs[0])))
@@ -134,10 +142,6 @@ class NaiveBayes(RatingModel):
             )
             for share, row in zip(shares, figures.tolist(), strict=True)
         ]
-
-    def effort(self, query: Query, live: Live) -> float:
-        matched = min(len(query.history) * 5 / max(len(self.priors), 1), 1) * len(self.evidence.tallies)
-        return 80 + self.priors.size / 40 + len(self.evidence.neighbours) / 800 + matched / 300
 
     def _log_likelihoods(self, query: Query, slots: Slots) -> Doubles | None:
         own = self.rated.ratings_in(shortened(query.history, self.params.history_items))

@@ -6,9 +6,10 @@ from typing import Annotated, ClassVar, Literal, NamedTuple
 import numpy as np
 from pydantic import Field, ValidationError, ValidatorFunctionWrapHandler, field_validator
 
-from app.algorithms.contract import Params, Reason
+from app.algorithms.contract import Params
 from app.algorithms.feedback import RATING, Actions
 from app.algorithms.kernel import Doubles, Floats, Ints
+from app.algorithms.reasons import Reason
 from app.algorithms.similarity import KINDS, NEGLIGIBLE, Measure
 
 Combination = Literal["mean", "weighted", "adjusted", "baseline"]

@@ -1,18 +1,19 @@
 """What everyone buys: time-decayed basket counts, their trend, and the best rated."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Literal, Self
 
 import numpy as np
 from pydantic import Field
 
 from app.algorithms.context import Context
-from app.algorithms.contract import Live, Model, Params, Query, Reason
+from app.algorithms.contract import Live, Model, Params, Query
 from app.algorithms.data import Dataset
 from app.algorithms.feedback import RATING, Actions
 from app.algorithms.kernel import Doubles, Floats, Ints, Mask, kernel
 from app.algorithms.pauses import without_pause
+from app.algorithms.reasons import Explainer, Reason
 from app.algorithms.selection import NO_SCORE, Ranking, best
 from app.records import DAY, UNKNOWN_TIME
 
@@ -93,11 +94,11 @@ class Popular(Model):
         means = np.append(self._rating, NO_SCORE)[np.minimum(items, len(self._rating))]
         return np.where(means > NO_SCORE, means, np.float32("nan"))
 
-    def explain(self, query: Query, live: Live, item: int) -> list[Reason]:
-        return self.reasons(self.params.by, item)
+    def explainer(self, query: Query, live: Live) -> Explainer:
+        return partial(self.reasons, self.params.by)
 
-    def explain_prediction(self, query: Query, live: Live, item: int) -> list[Reason]:
-        return self.reasons("rating", item)
+    def rating_explainer(self, query: Query, live: Live) -> Explainer:
+        return partial(self.reasons, "rating")
 
     def reasons(self, by: Measure, item: int) -> list[Reason]:
         scores = self.measure(by)

@@ -6,10 +6,11 @@ from typing import Literal, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from app.algorithms.contract import Live, Model, Query, Reason
+from app.algorithms.contract import Live, Model, Query
 from app.algorithms.kernel import Floats, Ints
 from app.algorithms.popular import RATING_COUNT, RATING_SUM, Popular
 from app.algorithms.rated import latest_ratings
+from app.algorithms.reasons import Reason
 
 Source = Literal["model", "item_mean", "user_mean", "global_mean", "scale_middle"]
 
@@ -20,12 +21,6 @@ class Predictions(NamedTuple):
     ratings: Floats
     sources: list[Source]
     reasons: list[str | None]
-
-
-def predict_ratings(
-    model: Model | None, baseline: Popular, query: Query, live: Live, items: Ints
-) -> Predictions:
-    return predict_for_each(model, baseline, [query], live, [items])[0]
 
 
 def predict_for_each(
@@ -67,17 +62,20 @@ def _completed(
     return Predictions(ratings.clip(scale.lowest_rating, scale.highest_rating), sources, reasons)
 
 
-def explain_rating(
-    model: Model | None, baseline: Popular, query: Query, live: Live, item: int
-) -> list[Reason]:
-    """What produced one rating of `predict_ratings`. The shares add up to it."""
-    items = np.array([item], np.int32)
-    (rating,), (source,), _ = predict_ratings(model, baseline, query, live, items)
-    if model is None or source != "model":
-        return [Reason("baseline", float(rating), label=source)]
-    reasons = model.explain_prediction(query, live, item)
-    clipped = float(rating - model.predict(query, live, items)[0])
-    return [*reasons, Reason("baseline", clipped, label="clipped_to_scale")] if clipped else reasons
+def explain_ratings(
+    model: Model | None, query: Query, live: Live, items: Ints, predictions: Predictions
+) -> list[list[Reason]]:
+    """What produced each of one customer's predictions. The shares add up to it."""
+    answers = zip(predictions.ratings.tolist(), predictions.sources, strict=True)
+    explained = [[Reason("baseline", rating, label=source)] for rating, source in answers]
+    rows = [row for row, source in enumerate(predictions.sources) if source == "model"]
+    if model and rows:
+        explain, estimates = model.rating_explainer(query, live), model.predict(query, live, items[rows])
+        cuts = estimates.clip(live.feedback.lowest_rating, live.feedback.highest_rating) - estimates
+        for row, cut in zip(rows, cuts.tolist(), strict=True):
+            clipping = [Reason("baseline", cut, label="clipped_to_scale")] if cut else []
+            explained[row] = explain(int(items[row])) + clipping
+    return explained
 
 
 def _last_resort(own_ratings: Floats, baseline: Popular, live: Live) -> tuple[Source, float]:

@@ -9,9 +9,10 @@ from pydantic import Field
 from scipy.sparse import csr_array
 
 from app.algorithms.context import Context
-from app.algorithms.contract import Live, Params, Reason
+from app.algorithms.contract import Live, Params
 from app.algorithms.data import Dataset, Matrix
 from app.algorithms.kernel import Doubles, Floats, Ints, Longs, Mask, kernel
+from app.algorithms.reasons import Reason
 from app.algorithms.spans import places_in
 from app.algorithms.terms import Passage, TermCounts, count_terms, passages_of, term_labels
 

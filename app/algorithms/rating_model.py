@@ -7,9 +7,10 @@ from functools import cached_property
 import numpy as np
 from pydantic import Field
 
-from app.algorithms.contract import Live, Model, Params, Query, Reason
+from app.algorithms.contract import Live, Model, Params, Query
 from app.algorithms.kernel import Floats, Ints, Mask
 from app.algorithms.rating_table import RatedItems
+from app.algorithms.reasons import Explainer, no_reasons
 from app.algorithms.selection import NO_SCORE
 
 USUAL_MIN_SUPPORT = 20
@@ -37,8 +38,8 @@ class RatingModel(Model):
         """Ratings in standard units, or None if the history says nothing to this model."""
 
     @abstractmethod
-    def reasons(self, query: Query, slot: int) -> list[Reason]:
-        """The parts of an estimate that exists, on the shop's scale."""
+    def slot_explainer(self, query: Query) -> Explainer:
+        """The parts of each slot's estimate, on the shop's scale."""
 
     def scores(self, query: Query, live: Live) -> Floats:
         scores = np.full(self.rated.item_count, NO_SCORE, np.float32)
@@ -54,14 +55,13 @@ class RatingModel(Model):
             predictions[slots >= 0] = ratings
         return predictions
 
-    def explain(self, query: Query, live: Live, item: int) -> list[Reason]:
-        slot = self.slot(item)
-        return self.explain_prediction(query, live, item) if slot >= 0 and self.listable[slot] else []
+    def explainer(self, query: Query, live: Live) -> Explainer:
+        explain = self.rating_explainer(query, live)
+        return lambda item: explain(item) if (slot := self.slot(item)) >= 0 and self.listable[slot] else []
 
-    def explain_prediction(self, query: Query, live: Live, item: int) -> list[Reason]:
-        if np.isnan(self.predict(query, live, np.array([item], np.int32))[0]):
-            return []
-        return self.reasons(query, self.slot(item))
+    def rating_explainer(self, query: Query, live: Live) -> Explainer:
+        explain = self.slot_explainer(query) if len(self.rated.items) else no_reasons
+        return lambda item: explain(slot) if (slot := self.slot(item)) >= 0 else []
 
     def slot(self, item: int) -> int:
         return int(self.rated.slots(np.array([item], np.int32))[0])

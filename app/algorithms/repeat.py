@@ -7,10 +7,11 @@ import numpy as np
 from pydantic import Field
 
 from app.algorithms.context import Context
-from app.algorithms.contract import Live, Model, Params, Query, Reason
+from app.algorithms.contract import Live, Model, Params, Query
 from app.algorithms.data import Dataset
 from app.algorithms.feedback import RATING, Actions
 from app.algorithms.kernel import Doubles, Floats, kernel
+from app.algorithms.reasons import Explainer, Reason
 from app.algorithms.selection import NO_SCORE
 from app.records import DAY, UNKNOWN_TIME
 
@@ -59,11 +60,17 @@ class Repeat(Model):
     def scores(self, query: Query, live: Live) -> Floats:
         return _due(query.history, query.now, self.params.decay, self.rates, self.gaps)
 
-    def explain(self, query: Query, live: Live, item: int) -> list[Reason]:
-        score = float(self.score(query, live, np.array([item], np.int32))[0])
-        known = min(item, len(self.rates) - 1)
-        figures = {"repurchase_rate": float(self.rates[known]), "usual_days": float(self.gaps[known])}
-        return [Reason("item", score, (item,), figures=figures)] if score > NO_SCORE else []
+    def explainer(self, query: Query, live: Live) -> Explainer:
+        scores = self.scores(query, live)
+
+        def explain(item: int) -> list[Reason]:
+            if item >= len(scores) or scores[item] == NO_SCORE:
+                return []
+            known = min(item, len(self.rates) - 1)
+            figures = {"repurchase_rate": float(self.rates[known]), "usual_days": float(self.gaps[known])}
+            return [Reason("item", float(scores[item]), (item,), figures=figures)]
+
+        return explain
 
     def effort(self, query: Query, live: Live) -> float:
         return len(self.rates) / 500 + len(query.history) / 20

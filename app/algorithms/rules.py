@@ -10,10 +10,11 @@ from pydantic import Field
 
 from app.algorithms.baskets import Baskets, Source, baskets_of, verdicts
 from app.algorithms.context import Context
-from app.algorithms.contract import Explainer, Live, Model, Params, Query, Reason
+from app.algorithms.contract import Live, Model, Params, Query
 from app.algorithms.data import Dataset
 from app.algorithms.feedback import RATING
 from app.algorithms.kernel import Doubles, Floats, Ints, Longs, Mask, kernel
+from app.algorithms.reasons import Explainer, Reason
 from app.algorithms.rule_mining import Search, mine
 from app.algorithms.selection import NO_SCORE, Ranking, best_positive
 
@@ -170,9 +171,6 @@ class Rules(Model):
         if self.params.dislikes:
             scores = scores - confidence[self.item_count :]
         return np.where(scores > 0, scores, NO_SCORE)
-
-    def explain(self, query: Query, live: Live, item: int) -> list[Reason]:
-        return self.explainer(query, live)(item)
 
     def explainer(self, query: Query, live: Live) -> Explainer:
         numbers, confidence, _ = self._fire(self._tokens(query, live))

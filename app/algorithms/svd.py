@@ -8,13 +8,14 @@ from pydantic import Field
 from scipy.sparse import csr_array
 
 from app.algorithms.context import Context
-from app.algorithms.contract import Query, Reason
+from app.algorithms.contract import Query
 from app.algorithms.data import Dataset
 from app.algorithms.factor_training import Decomposition, FactorParams, Trainer, train
 from app.algorithms.factorization import Factorization
 from app.algorithms.kernel import Floats
 from app.algorithms.rating_table import RatingTable
 from app.algorithms.rating_validation import settle
+from app.algorithms.reasons import Explainer, Reason, no_reasons
 from app.algorithms.subspace import improved, random_subspace
 
 # Iterating on more axes than are kept makes the kept ones converge much sooner.
@@ -89,9 +90,14 @@ class Svd(Factorization):
         customer[:, -1] = ratings.mean()
         return customer
 
-    def reasons(self, query: Query, slot: int) -> list[Reason]:
+    def slot_explainer(self, query: Query) -> Explainer:
         own = self.rated.ratings_in(query.history)
-        closeness = np.tensordot(self.vectors[own.items], self.vectors[slot], 2) / self.vectors.shape[1]
-        mean = self.rated.mean + float(own.ratings.mean()) * self.rated.spread
-        shares = closeness * (own.ratings - own.ratings.mean())
-        return [Reason("baseline", mean, label="user_mean"), *self.rating_reasons(own, shares)]
+        if not len(own.items):
+            return no_reasons
+        mean, theirs = float(own.ratings.mean()), self.vectors[own.items]
+        usual = Reason("baseline", self.rated.mean + mean * self.rated.spread, label="user_mean")
+        weights = (own.ratings - mean) / self.vectors.shape[1]
+        return lambda slot: [
+            usual,
+            *self.rating_reasons(own, weights * np.tensordot(theirs, self.vectors[slot], 2)),
+        ]

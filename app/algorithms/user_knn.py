@@ -9,7 +9,7 @@ from pydantic import Field
 
 from app.algorithms.baselines import OWN_MEAN, Baseline
 from app.algorithms.context import Context
-from app.algorithms.contract import Explainer, Live, Model, Query, Reason
+from app.algorithms.contract import Live, Model, Query
 from app.algorithms.data import Dataset
 from app.algorithms.kernel import Doubles, Floats, Ints, Longs, kernel
 from app.algorithms.nearest_users import (
@@ -30,6 +30,7 @@ from app.algorithms.neighbourhood import (
 )
 from app.algorithms.rated import latest_ratings
 from app.algorithms.rating_similarity import unpacked
+from app.algorithms.reasons import Explainer
 from app.algorithms.selection import NO_SCORE, Ranking
 from app.algorithms.similarity import Rows, Similarity
 from app.algorithms.spans import places_in
@@ -100,9 +101,6 @@ class UserKnn(Model):
     def predict_many(self, queries: Sequence[Query], live: Live, items: Sequence[Ints]) -> list[Floats]:
         return [ballot.predictions() for ballot in self._rating_ballots(queries, live, items)]
 
-    def explain(self, query: Query, live: Live, item: int) -> list[Reason]:
-        return self.explainer(query, live)(item)
-
     def explainer(self, query: Query, live: Live) -> Explainer:
         if self._ranks_by_rating(query):
             rated, ballot, _ = self._list_ballot(query, live)
@@ -113,8 +111,10 @@ class UserKnn(Model):
             for vote in np.flatnonzero(items == item)
         ]
 
-    def explain_prediction(self, query: Query, live: Live, item: int) -> list[Reason]:
-        return next(self._rating_ballots([query], live, [np.array([item], np.int32)])).reasons("user")
+    def rating_explainer(self, query: Query, live: Live) -> Explainer:
+        return lambda item: next(self._rating_ballots([query], live, [np.array([item], np.int32)])).reasons(
+            "user"
+        )
 
     def similar_users(self, query: Query, live: Live, k: int) -> Ranking:
         """Those who rate alike if the customer mostly rates, and else those who choose alike."""

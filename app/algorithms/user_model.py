@@ -7,11 +7,12 @@ import numpy as np
 from pydantic import Field
 
 from app.algorithms.context import Context
-from app.algorithms.contract import Explainer, Live, Model, Query, Reason
+from app.algorithms.contract import Live, Model, Query
 from app.algorithms.data import Dataset
 from app.algorithms.feedback import RATING
 from app.algorithms.kernel import Doubles, Floats, Ints, Mask
 from app.algorithms.profiles import Edits, ProfileParams, Profiles
+from app.algorithms.reasons import Explainer, Reason, no_reasons
 from app.algorithms.selection import NO_SCORE
 
 NEWTON_STEPS, NEWTON_TOLERANCE = 20, 1e-4
@@ -62,9 +63,6 @@ class UserModel(Model):
         scores = self.profiles.dots(self._taste(query, live, edits), edits)
         return np.where(scores > 0, scores, NO_SCORE)
 
-    def explain(self, query: Query, live: Live, item: int) -> list[Reason]:
-        return self.explainer(query, live)(item)
-
     def explainer(self, query: Query, live: Live) -> Explainer:
         taste = self._taste(query, live, edits := self.profiles.edits(live))
         return lambda item: self.profiles.reasons(item, taste, live, edits)
@@ -78,18 +76,22 @@ class UserModel(Model):
         ratings = self._ratings(fit, (rows @ fit.terms).astype(np.float64))
         return np.where(np.diff(rows.indptr) > 0, ratings, np.nan).astype(np.float32)
 
-    def explain_prediction(self, query: Query, live: Live, item: int) -> list[Reason]:
+    def rating_explainer(self, query: Query, live: Live) -> Explainer:
         edits = self.profiles.edits(live)
         fit = self._rating_fit(query, live, edits)
         if fit is None:
-            return []
-        reasons = self.profiles.reasons(item, fit.terms, live, edits)
-        total = sum(reason.share for reason in reasons)
-        usual, rating = self._ratings(fit, np.array([0, total])).tolist()
-        # The classifier adds up log-odds, so its terms divide the change in rating in that proportion.
-        scale = (rating - usual) / total if total else 0.0
-        terms = [reason._replace(share=reason.share * scale) for reason in reasons]
-        return [Reason("baseline", usual, label="intercept"), *terms]
+            return no_reasons
+
+        def explain(item: int) -> list[Reason]:
+            reasons = self.profiles.reasons(item, fit.terms, live, edits)
+            total = sum(reason.share for reason in reasons)
+            usual, rating = self._ratings(fit, np.array([0, total])).tolist()
+            # The classifier adds up log-odds, so its terms divide the change in rating in that proportion.
+            scale = (rating - usual) / total if total else 0.0
+            terms = [reason._replace(share=reason.share * scale) for reason in reasons]
+            return [Reason("baseline", usual, label="intercept"), *terms]
+
+        return explain
 
     def effort(self, query: Query, live: Live) -> float:
         items = min(len(query.history), self.params.history_items)

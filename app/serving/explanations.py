@@ -4,10 +4,8 @@ from typing import Any, NotRequired
 
 from typing_extensions import TypedDict
 
-from app.algorithms.contract import Reason
+from app.algorithms.reasons import Reason, condensed
 from app.state.live import LiveState
-
-MOST_REASONS = 20
 
 
 class Explanation(TypedDict):
@@ -20,15 +18,7 @@ class Explanation(TypedDict):
 
 
 def explanations(state: LiveState, reasons: list[Reason]) -> list[Explanation]:
-    """The largest shares first. The smallest are summed into one, so that the total stays the same."""
-    reasons = sorted(reasons, key=lambda reason: -abs(reason.share))
-    if len(reasons) > MOST_REASONS and reasons[0].kind != "level":
-        rest = reasons[MOST_REASONS - 1 :]
-        summed = Reason(
-            "baseline", sum(reason.share for reason in rest), label=f"{len(rest)} smaller reasons"
-        )
-        reasons = [*reasons[: MOST_REASONS - 1], summed]
-    return [_named(state, reason) for reason in reasons]
+    return [_named(state, reason) for reason in condensed(reasons)]
 
 
 def _named(state: LiveState, reason: Reason) -> Explanation:

@@ -8,9 +8,10 @@ from typing import Any, NotRequired, Protocol, cast
 import numpy as np
 from typing_extensions import TypedDict
 
-from app.algorithms.contract import Ability, Model, Query, Reason
+from app.algorithms.contract import Ability, Model, Query
 from app.algorithms.feedback import ACTION, PURCHASE, RATING, Actions
 from app.algorithms.kernel import Ints, Mask, atomic_kernel
+from app.algorithms.reasons import Reason, no_reasons
 from app.algorithms.rules import Companions
 from app.algorithms.selection import Ranking
 from app.algorithms.table import ALGORITHMS, algorithm_named
@@ -68,7 +69,7 @@ def recommend(view: View, request: ListOptions) -> Listing:
     if model and (len(query.history) or model.name == "popular"):
         effort = model.effort(query, state)
         view.afford(inf if request.explain else effort + request.n)
-        explain = model.explainer(query, state) if request.explain else lambda _item: []
+        explain = model.explainer(query, state) if request.explain else no_reasons
         sources.append(Source(view.served.name, partial(model.top, query, state), explain, effort))
     return fill(view, request, query, sources)
 

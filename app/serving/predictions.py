@@ -10,7 +10,7 @@ from typing_extensions import TypedDict
 
 from app.algorithms.contract import Query
 from app.algorithms.kernel import Ints
-from app.algorithms.prediction import Predictions, explain_rating, predict_for_each
+from app.algorithms.prediction import Predictions, explain_ratings, predict_for_each
 from app.algorithms.user_knn import UserKnn, UserKnnParams
 from app.records import Id, Name
 from app.serving.explanations import Explanation, explanations
@@ -88,9 +88,9 @@ def predict(view: View, request: PredictionRequest) -> list[Prediction]:
                 "fallback": source != "model",
                 "reason": cause,
             }
-            if request.explain:
-                baseline, query = view.bestsellers.of(state), _query(view, user_id)
-                reasons = explain_rating(model, baseline, query, state, int(products[row]))
+        if request.explain:
+            explained = explain_ratings(model, _query(view, user_id), state, products[rows], predictions)
+            for row, reasons in zip(rows, explained, strict=True):
                 answers[row]["explanation"] = explanations(state, reasons)
     return [answers[row] for row in range(len(answers))]
 

@@ -111,6 +111,6 @@ def rehearse(model: Model, state: LiveState) -> None:
     listed = model.top(query, state, allowed, 2).items
     items = listed if len(listed) else np.zeros(1, np.int32)
     model.score(query, state, items)
-    model.explain(query, state, int(items[0]))
+    model.explainer(query, state)(int(items[0]))
     model.predict(query, state, items)
     model.similar(0, state, allowed, 2)

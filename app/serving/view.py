@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from app.algorithms.contract import Explainer
 from app.algorithms.kernel import Mask
+from app.algorithms.reasons import Explainer
 from app.algorithms.selection import Ranking
 from app.serving.bestsellers import Bestsellers
 from app.serving.effort import LONGEST_ON_LOOP, TooSlowError

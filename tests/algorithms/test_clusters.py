@@ -31,7 +31,7 @@ def test_distances_agree_with_scipy(distance):
     centroids = model.centroids[items].T * model.rated.spread
     distances = cdist([ratings - model.rated.mean], centroids, REFERENCES[distance])[0]
     distances /= {"euclidean": 5**0.5, "manhattan": 5}.get(distance, 1)
-    (reason,) = model.explain(stranger(items, ratings), data, 0)
+    (reason,) = model.explainer(stranger(items, ratings), data)(0)
     assert reason.figures["cluster"] == distances.argmin()
     assert reason.figures["distance"] == pytest.approx(distances.min(), abs=1e-5)
 

@@ -83,7 +83,7 @@ def reference_profiles(titles, fitted_titles):
 
 def test_worked_example_term_weighs_one():
     model, live = fitted(["the " * 6 + "kettle " * 3, "kettle", *"abcdef"], ngrams=1)
-    (reason,) = model.explain(having(1), live, 0)
+    (reason,) = model.explainer(having(1), live)(0)
     assert (reason.label, reason.figures["tf_idf"]) == ("kettle", 1.0)
 
 
@@ -107,12 +107,12 @@ def test_terms_add_up_to_the_score(similarity):
     model, live = fitted(["red wine glass", "red wine rack", "mug", "lamp"], similarity=similarity)
     live.set(4, "red wine glass decanter")
     for item in (1, 4):
-        reasons = model.explain(having(0, 2), live, item)
+        reasons = model.explainer(having(0, 2), live)(item)
         assert {"red", "wine", "red wine"} <= {reason.label for reason in reasons}
         assert sum(reason.share for reason in reasons) == pytest.approx(
             model.scores(having(0, 2), live)[item]
         )
-    assert model.explain(having(0), live, 3) == model.explain(having(0), live, 50) == []
+    assert model.explainer(having(0), live)(3) == model.explainer(having(0), live)(50) == []
 
 
 def test_case_accents_and_markup_do_not_matter():

@@ -127,7 +127,7 @@ def assert_answers(model, query, live):
     assert not np.isinf(ratings).any()
     assert model.effort(query, live) >= 0
     for item in {0, count - 1} if count else ():
-        reasons = model.explain(query, live, item) + model.explain_prediction(query, live, item)
+        reasons = model.explainer(query, live)(item) + model.rating_explainer(query, live)(item)
         assert np.isfinite([reason.share for reason in reasons]).all()
         others = numbers(count) != item
         assert_well_formed(model.similar(item, live, others, 10), others, 10)
@@ -227,7 +227,7 @@ def test_every_listed_item_is_explained(name):
         items, scores = model.top(question(user), shop(), everything(), 3)
         assert len(items)
         for item, score in zip(items.tolist(), scores, strict=True):
-            reasons = model.explain(question(user), shop(), item)
+            reasons = model.explainer(question(user), shop())(item)
             assert reasons
             assert all(0 <= cited < ITEMS for reason in reasons for cited in reason.items)
             json.dumps([reason._replace(figures=dict(reason.figures)) for reason in reasons], allow_nan=False)
@@ -239,7 +239,7 @@ def test_every_prediction_is_explained(name):
     model = fitted(name)
     ratings = model.predict(question(0), shop(), numbers())
     for item in np.flatnonzero(~np.isnan(ratings))[:8].tolist():
-        reasons = model.explain_prediction(question(0), shop(), item)
+        reasons = model.rating_explainer(question(0), shop())(item)
         assert reasons
         if name not in NOT_ADDITIVE:
             assert sum(reason.share for reason in reasons) == pytest.approx(ratings[item], rel=2e-3, abs=1e-4)

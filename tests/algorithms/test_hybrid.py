@@ -37,11 +37,11 @@ def test_the_reasons_of_the_parts_add_up(strategy):
     model = fitted(["user_model", {"model": "popular", "params": {"by": "trending"}}], strategy)
     kinds = set()
     for item, score in zip(*model.top(QUERY, DATA, UNSEEN, 60), strict=True):
-        reasons = model.explain(QUERY, DATA, item)
+        reasons = model.explainer(QUERY, DATA)(item)
         kinds |= {reason.kind for reason in reasons}
         assert sum(reason.share for reason in reasons) == pytest.approx(score, abs=1e-5)
     assert kinds == {"term", "signal"}
-    shares = [reason.share for reason in model.explain_prediction(QUERY, DATA, 4)]
+    shares = [reason.share for reason in model.rating_explainer(QUERY, DATA)(4)]
     assert sum(shares) == pytest.approx(model.predict(QUERY, DATA, EVERY_ITEM)[4])
 
 

@@ -69,7 +69,7 @@ def test_a_customer_is_folded_in_exactly(data, alpha):
     weights[[3, 7, 11]] = 1.6, 0.15, 0.6
     expected = y @ np.linalg.solve(*plain_system(alpha * np.log2(1 + weights), y))
     np.testing.assert_allclose(model.scores(query_for(visit, 0), data), expected, atol=1e-3)
-    assert {reason.items for reason in model.explain(query_for(visit, 0), data, 15)} == {(3,), (7,), (11,)}
+    assert {reason.items for reason in model.explainer(query_for(visit, 0), data)(15)} == {(3,), (7,), (11,)}
 
 
 def test_the_loss_falls_until_the_tolerance_is_reached(data):
@@ -98,7 +98,7 @@ def test_an_ensemble_is_the_mean_of_its_seeds(data):
     first, second = (fit(data, seed=seed, iterations=2).scores(query, data) for seed in (5, 6))
     assert np.abs(first - second).max() > 0.01
     np.testing.assert_allclose(model.scores(query, data), (first + second) / 2, atol=1e-5)
-    shares = [reason.share for reason in model.explain(query, data, 4)]
+    shares = [reason.share for reason in model.explainer(query, data)(4)]
     assert sum(shares) == pytest.approx((first[4] + second[4]) / 2, abs=1e-3)
 
 

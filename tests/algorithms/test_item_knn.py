@@ -29,7 +29,7 @@ def test_the_textbook_example(combine, expected):
     assert similarities(model, data)[4] == pytest.approx([0.8049, 0, 0, 0.4331, 0], abs=1e-4)
     assert model.predict(alice, data, np.array([4], np.int32)) == pytest.approx([expected], abs=1e-4)
     assert model.top(alice, data, np.arange(5) == 4, 1).scores == pytest.approx([expected], abs=1e-4)
-    assert [reason.items for reason in model.explain(alice, data, 4)] == [(0,), (3,)]
+    assert [reason.items for reason in model.explainer(alice, data)(4)] == [(0,), (3,)]
 
 
 @pytest.mark.parametrize("combine", ["mean", "weighted", "adjusted"])

@@ -43,7 +43,7 @@ def test_with_no_penalty_enough_factors_reproduce_the_known_ratings():
 def test_a_ratings_share_is_what_it_adds_beyond_the_items_bias():
     model, target = fit("mf_als", DATA, factors=3), np.array([0], np.int32)
     query = stranger([1, 2, 3], [5, 2, 4])
-    (share,) = (reason.share for reason in model.explain(query, DATA, 0) if reason.items == (1,))
+    (share,) = (reason.share for reason in model.explainer(query, DATA)(0) if reason.items == (1,))
     expected = model.rated.mean + model.rated.spread * model.vectors[1, 0, -1]
     neutral = stranger([1, 2, 3], [expected, 2, 4])
     change = model.predict(query, DATA, target) - model.predict(neutral, DATA, target)

@@ -12,7 +12,7 @@ FIFTH = np.array([4], np.int32)
 
 
 def figures(model, query, data, item, name):
-    return {reason.label: reason.figures[name] for reason in model.explain_prediction(query, data, item)}
+    return {reason.label: reason.figures[name] for reason in model.rating_explainer(query, data)(item)}
 
 
 @pytest.mark.parametrize("estimate", ["mean", "mode"])
@@ -54,7 +54,7 @@ def test_probabilities_agree_with_plain_counting_even_past_underflow(items, neig
 
 def test_continuous_ratings_fall_into_a_few_levels():
     data = from_table(planted()[1])
-    assert len(fit("naive_bayes", data, levels=6).explain(query_for(data, 0), data, 0)) == 6
+    assert len(fit("naive_bayes", data, levels=6).explainer(query_for(data, 0), data)(0)) == 6
 
 
 def test_only_the_latest_ratings_are_evidence():

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from app.algorithms.popular import Popular, PopularParams
-from app.algorithms.prediction import explain_rating, predict_ratings
+from app.algorithms.prediction import explain_ratings, predict_for_each
 from tests.algorithms.datasets import dataset_of
 from tests.algorithms.ratings import fit, from_table, scale, stranger
 
@@ -15,7 +15,7 @@ def tally(data):
 
 
 def predict(model, query, items, data=DATA):
-    return predict_ratings(model, tally(data), query, data, np.array(items, np.int32))
+    return predict_for_each(model, tally(data), [query], data, [np.array(items, np.int32)])[0]
 
 
 def test_each_item_says_where_its_rating_came_from():
@@ -56,6 +56,7 @@ def test_no_items_give_no_predictions():
 @pytest.mark.parametrize(("item", "first_label"), [(2, "global_mean"), (3, "user_mean"), (-1, "user_mean")])
 def test_an_explanation_adds_up_to_the_rating_whatever_its_source(item, first_label):
     model, query = fit("mf_als", DATA), stranger([0, 1], [4, 1])
-    reasons = explain_rating(model, tally(DATA), query, DATA, item)
+    predicted = predict(model, query, [item])
+    (reasons,) = explain_ratings(model, query, DATA, np.array([item], np.int32), predicted)
     assert reasons[0].label == first_label
-    assert sum(reason.share for reason in reasons) == pytest.approx(predict(model, query, [item]).ratings[0])
+    assert sum(reason.share for reason in reasons) == pytest.approx(predicted.ratings[0])

@@ -56,7 +56,7 @@ def test_shares_add_up_to_the_predicted_rating(name):
     data = from_table(table)
     model, query = fit(name, data), query_for(data, 3)
     for item, rating in enumerate(model.predict(query, data, ITEMS[:5])):
-        reasons = model.explain_prediction(query, data, item)
+        reasons = model.rating_explainer(query, data)(item)
         assert sum(reason.share for reason in reasons) == pytest.approx(rating, abs=1e-3)
 
 
@@ -74,7 +74,7 @@ def test_without_ratings_there_is_no_evidence(name):
     model, query = fit(name, data), stranger([0], [5])
     assert np.isnan(model.predict(query, data, ITEMS[:3])).all()
     assert not len(model.top(query, data, np.ones(2, bool), 2).items)
-    assert model.explain_prediction(query, data, 1) == []
+    assert model.rating_explainer(query, data)(1) == []
 
 
 def test_an_empty_history_is_left_to_the_fallback(name):

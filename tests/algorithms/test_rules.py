@@ -61,7 +61,7 @@ def test_worked_example_holds_by_default(guests):
     found = companions(model, 1)
     assert found.items.tolist() == [3, 5]
     assert (found.support[1], found.confidence[1], found.lift[1]) == pytest.approx((0.5, 1, 4 / 3))
-    (reason,) = model.explain(having(1), data, 5)
+    (reason,) = model.explainer(having(1), data)(5)
     assert (reason.kind, reason.items, reason.share) == ("rule", (1,), model.scores(having(1), data)[5])
     assert reason.figures == pytest.approx({"support": 0.5, "confidence": 1, "lift": 4 / 3})
 
@@ -163,7 +163,7 @@ def test_histories_are_of_likes_where_there_are_only_ratings():
 def test_dislike_rules_count_against_an_item_and_follow_from_dislikes():
     data = ratings_of([[5, 5, 0]] * 3 + [[5, 1, 0], [1, 0, 5], [1, 0, 5], [1, 0, 0]])
     model = fitted(data, min_support=0.1, dislikes=True)
-    reasons = model.explain(having(0), data, 1)
+    reasons = model.explainer(having(0), data)(1)
     assert [(reason.label, reason.share) for reason in reasons] == [
         ("likes → likes", 0.75),
         ("likes → dislikes", -0.25),

@@ -24,7 +24,7 @@ def test_the_textbook_example(combine, expected):
     assert similarities(model, data, 0) == pytest.approx([0, 0.8528, 0.7071, 0, 0], abs=1e-4)
     assert model.predict(alice, data, np.array([4], np.int32)) == pytest.approx([expected], abs=1e-4)
     assert model.top(alice, data, np.arange(5) == 4, 1).scores == pytest.approx([expected], abs=1e-4)
-    for reasons in (model.explain(alice, data, 4), model.explain_prediction(alice, data, 4)):
+    for reasons in (model.explainer(alice, data)(4), model.rating_explainer(alice, data)(4)):
         assert [reason.user for reason in reasons if reason.kind == "user"] == [1, 2]
         assert sum(reason.share for reason in reasons) == pytest.approx(expected, abs=1e-4)
 

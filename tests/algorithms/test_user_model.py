@@ -52,7 +52,7 @@ def test_it_learns_which_word_a_customer_likes_and_says_so(method):
     red, green, *unknown = model.predict(query, live, items)
     assert red > 3.25 > green
     assert np.isnan(unknown).all()
-    baseline, term = model.explain_prediction(query, live, 4)
+    baseline, term = model.rating_explainer(query, live)(4)
     assert (term.label, baseline.share + term.share) == ("red", pytest.approx(red))
     assert (model.score(query, live, items) > 0).tolist() == [True, False, False, False]
 

@@ -10,7 +10,8 @@ from app.algorithms.auto.ranker import Ranker
 from app.algorithms.auto.signals import FIRST_CUSTOMER, SIGNALS
 from app.algorithms.auto.sources import Sources
 from app.algorithms.auto.traits import POPULARITY_SIGNALS
-from app.algorithms.contract import Query, Reason
+from app.algorithms.contract import Query
+from app.algorithms.reasons import Reason
 
 # Families of signals that are told as one.
 LABELS = {"text": "text", "factors": "factors", "spectrum": "factors", "exposure": "exposure"}

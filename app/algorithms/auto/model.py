@@ -14,11 +14,12 @@ from app.algorithms.auto.sources import Sources
 from app.algorithms.auto.training import Trained, train, within_memory, without_crawlers
 from app.algorithms.content import Content, ContentParams
 from app.algorithms.context import Context
-from app.algorithms.contract import Live, Model, Params, Query, Reason
+from app.algorithms.contract import Live, Model, Params, Query
 from app.algorithms.data import Dataset
 from app.algorithms.feedback import ACTION, RATING
 from app.algorithms.kernel import Floats, Ints, Mask
 from app.algorithms.predictor import fit_best_predictor
+from app.algorithms.reasons import Explainer, Reason, no_reasons
 from app.algorithms.rules import Companions, Rules, RulesParams
 from app.algorithms.selection import NO_SCORE, Ranking, best, empty_ranking
 
@@ -90,23 +91,28 @@ class Auto(Model):
     def scores(self, query: Query, live: Live) -> Floats:
         return self.score(query, live, np.arange(live.item_count, dtype=np.int32))
 
-    def explain(self, query: Query, live: Live, item: int) -> list[Reason]:
-        items = np.array([item], np.int32)
-        score = float(self.score(query, live, items)[0])
-        if score == NO_SCORE:
-            return []
-        if score == self._ranker_scores(query, items)[0]:
-            return reasons_for(self.sources, self.rankers[question_of(query)], query, item)
-        terms = self.content.explain(query, live, item)
-        return [*terms, Reason("baseline", score - sum(term.share for term in terms))]
+    def explainer(self, query: Query, live: Live) -> Explainer:
+        newcomers = self._newcomers(query, live) or empty_ranking()
+
+        def explain(item: int) -> list[Reason]:
+            (ranked,) = self._ranker_scores(query, np.array([item], np.int32))
+            score = float(newcomers.scores[newcomers.items == item].max(initial=ranked))
+            if score == NO_SCORE:
+                return []
+            if score == ranked:
+                return reasons_for(self.sources, self.rankers[question_of(query)], query, item)
+            terms = self.content.explainer(query, live)(item)
+            return [*terms, Reason("baseline", score - sum(term.share for term in terms))]
+
+        return explain
 
     def predict(self, query: Query, live: Live, items: Ints) -> Floats:
         if self.predictor is None:
             return super().predict(query, live, items)
         return self.predictor.predict(query, live, items)
 
-    def explain_prediction(self, query: Query, live: Live, item: int) -> list[Reason]:
-        return self.predictor.explain_prediction(query, live, item) if self.predictor else []
+    def rating_explainer(self, query: Query, live: Live) -> Explainer:
+        return self.predictor.rating_explainer(query, live) if self.predictor else no_reasons
 
     def similar(self, item: int, live: Live, allowed: Mask, k: int) -> Ranking:
         if not self._has_history(item):
