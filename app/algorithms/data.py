@@ -171,3 +171,11 @@ def _pairs(
             cells[cell] = values[row] if latest else cells[cell] + values[row]
         starts[user + 1] = count
     return cells[:count], columns[:count], starts
+
+
+def without_empty_columns(matrix: Matrix) -> tuple[Matrix, Mask]:
+    """It shares the matrix's values. The mask is of the columns kept: much of a vast catalogue never sells."""
+    kept = np.zeros(matrix.shape[1], np.bool_)
+    kept[matrix.indices] = True
+    columns = matrix.indices if kept.all() else (kept.cumsum(dtype=np.int32) - 1)[matrix.indices]
+    return csr_array((matrix.data, columns, matrix.indptr), (matrix.shape[0], int(kept.sum()))), kept

@@ -10,7 +10,7 @@ from scipy.sparse import csr_array
 
 from app.algorithms.context import Context
 from app.algorithms.contract import Live, Model, Params, Query
-from app.algorithms.data import Dataset, Matrix
+from app.algorithms.data import Dataset, Matrix, without_empty_columns
 from app.algorithms.implicit_fold_in import Decomposition, add_products, fold_in, solve
 from app.algorithms.implicit_solver import Solver
 from app.algorithms.interests import summed_interests
@@ -88,12 +88,9 @@ class ImplicitAls(Model):
     def fit_matrix(cls, weights: Matrix, params: ImplicitAlsParams, context: Context) -> Self:
         """Fits any users × items matrix of positive weights."""
         _check_budget(weights, params, context)
-        boosts: Matrix = csr_array(
-            (params.boosts(weights.data), weights.indices, weights.indptr), weights.shape
-        )
-        known = np.zeros(weights.shape[1], np.bool_)
-        known[weights.indices] = True
-        penalty = params.regularization or _default_penalty(boosts, int(known.sum()))
+        boosts, known = without_empty_columns(weights)
+        boosts.data = params.boosts(boosts.data)
+        penalty = params.regularization or _default_penalty(boosts)
         report: dict[str, Any] = {"regularization": penalty}
         iterations = params.iterations
         if params.holdout and int(boosts.nnz * params.holdout):
@@ -106,7 +103,8 @@ class ImplicitAls(Model):
             solver = Solver(boosts, params.factors, penalty, params.seed + member, stage)
             curves.append(_converge(solver, iterations, params, stage))
             spread, rotation = solver.items.axes()
-            factors = solver.items.factors(rotation)
+            factors = np.zeros((len(known), params.factors), np.float32)
+            factors[known] = solver.items.factors(rotation)
             members.append(Decomposition(factors, (spread + penalty).astype(np.float32)))
         report |= {"iterations": len(curves[0]), "loss": curves[0]}
         return cls(params=params, members=members, known=known, report=report)
@@ -177,7 +175,7 @@ def _check_budget(weights: Matrix, params: ImplicitAlsParams, context: Context) 
         raise TrainingError("This would train for hours. Lower factors, iterations or ensemble.")
 
 
-def _default_penalty(boosts: Matrix, items: int) -> float:
+def _default_penalty(boosts: Matrix) -> float:
     """The penalty drops each pattern whose singular value is smaller.
 
     Pairs scattered at random reach c · (√(pairs a user) + √(pairs an item)).
@@ -185,7 +183,7 @@ def _default_penalty(boosts: Matrix, items: int) -> float:
     if not boosts.nnz:
         return 1.0
     users = np.count_nonzero(np.diff(boosts.indptr))
-    noise = np.sqrt(boosts.nnz / users) + np.sqrt(boosts.nnz / items)
+    noise = np.sqrt(boosts.nnz / users) + np.sqrt(boosts.nnz / boosts.shape[1])
     return float(NOISE_SHARE * (1 + boosts.data.mean()) * noise)
 
 

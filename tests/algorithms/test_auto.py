@@ -229,6 +229,15 @@ def test_in_a_large_catalogue_the_spectrum_joins_items_that_no_customer_shared()
     assert not len(spectrum(pairs[:, :4000], Context())[0])
 
 
+def test_items_that_never_sold_do_not_cost_a_catalogue_its_spectrum():
+    users, items = np.arange(30_000) // 6, np.random.default_rng(0).integers(5000, size=30_000)
+    context = Context(memory_bytes=50 << 20)
+    directions, _ = spectrum(dataset_of(users, items).interactions, context)
+    among_unsold, _ = spectrum(dataset_of(users, 20 * items).interactions, context)
+    assert directions.any()
+    assert np.array_equal(among_unsold[::20], directions)
+
+
 def test_a_crawler_changes_nobodys_list():
     users, items, times = chains()
     crawled = [[CUSTOMERS] * 5000, np.arange(5000) % ITEMS, np.full(5000, times.max())]

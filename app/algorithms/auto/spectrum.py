@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from app.algorithms.context import Context
-from app.algorithms.data import Matrix
+from app.algorithms.data import Matrix, without_empty_columns
 from app.algorithms.ease import EaseParams
 from app.algorithms.kernel import Floats
 from app.algorithms.subspace import leading_axes
@@ -25,15 +25,18 @@ def spectrum(pairs: Matrix, context: Context) -> tuple[Directions, Floats]:
 
     There are no directions where EASE has seen the whole graph at once, or the axes would not fit.
     """
-    popularity: Floats = pairs.sum(axis=0)
-    is_small = np.count_nonzero(popularity) <= EaseParams().exact_items
-    if is_small or 4 * AXES * len(popularity) * (context.map.width + 1) > MEMORY_SHARE * context.memory_bytes:
-        return np.empty((0, AXES), np.int8), np.zeros(len(popularity), np.float32)
-    damped = pairs.copy()
+    damped, wanted = without_empty_columns(pairs)
+    count, lengths = damped.shape[1], np.zeros(len(wanted), np.float32)
+    needed = AXES * (4 * count * (context.map.width + 1) + len(wanted) - count)
+    if count <= EaseParams().exact_items or needed > MEMORY_SHARE * context.memory_bytes:
+        return np.empty((0, AXES), np.int8), lengths
+    popularity: Floats = damped.sum(axis=0)
+    damped.data = pairs.data.copy()
     damped.data *= ((pairs.sum(axis=1) + 1) ** -CUSTOMER_DAMPING).repeat(np.diff(pairs.indptr))
-    damped.data *= ((popularity + 1) ** -ITEM_DAMPING)[pairs.indices]
+    damped.data *= ((popularity + 1) ** -ITEM_DAMPING)[damped.indices]
     axes = leading_axes(damped, AXES, PASSES, context)
     squares = np.einsum("ia,ia->i", axes, axes)
     axes *= (UNIT / np.sqrt(squares + 1e-30))[:, None]
-    lengths = 2 * np.sqrt(squares * np.count_nonzero(popularity) / squares.sum(), dtype=np.float32)
-    return axes.round(out=axes).astype(np.int8), lengths
+    directions = np.zeros((len(wanted), AXES), np.int8)
+    directions[wanted], lengths[wanted] = axes.round(out=axes), 2 * np.sqrt(squares * count / squares.sum())
+    return directions, lengths
