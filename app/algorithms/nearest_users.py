@@ -12,7 +12,7 @@ from app.algorithms.interests import summed_interests
 from app.algorithms.kernel import Floats, Ints, Longs, kernel
 from app.algorithms.rated import Rated, latest_ratings, shortened
 from app.algorithms.rating_similarity import Workspace, compare_ratings, unpacked
-from app.algorithms.selection import Ranking, best
+from app.algorithms.selection import Ranking, best_positive
 from app.algorithms.similarity import (
     JACCARD,
     Measure,
@@ -65,7 +65,7 @@ def alike_by_interest(query: Query, live: Live, search: Search) -> Alike:
     overlaps[users == query.user] = 0
     least = np.maximum(np.bincount(sharers.columns, minlength=len(users)), live.activity(users))
     closeness = overlaps / np.sqrt(least + search.measure.shrinkage)
-    users = users[positive_best(closeness.astype(np.float32), search.candidates).items]
+    users = users[best_positive(closeness.astype(np.float32), search.candidates).items]
     interests = histories_of(live, users, search.events, ratings=False)
     users = users[: len(interests.offsets) - 1]
     interests = interests._replace(values=interest_values(interests.values))
@@ -152,10 +152,6 @@ def nearest_by_rating(query: Query, live: Live, search: Search, k: int) -> Ranki
     own = Rated(own.items[read], own.ratings[read])
     places, similarities = unpacked(np.sort(raters.like(query.user, own))[:k])
     return Ranking(raters.users[places], similarities)
-
-
-def positive_best(scores: Floats, k: int) -> Ranking:
-    return best(scores, scores > 0, k)
 
 
 def histories_of(live: Live, users: Ints, most_events: float = np.inf, *, ratings: bool) -> Rows:

@@ -186,7 +186,7 @@ class Rules(Model):
         numbers, _, strengths = self._fire(items[items < self.item_count])
         scores = strengths[: self.item_count]
         scores[items[items < self.item_count]] = 0
-        ranking = best_positive(scores, allowed, k)
+        ranking = best_positive(scores, k, allowed)
         return Companions(*ranking, *self._figures(numbers[ranking.items]))
 
     def similar(self, item: int, live: Live, allowed: Mask, k: int) -> Ranking:

@@ -26,9 +26,9 @@ def best(scores: Floats, allowed: Mask, k: int) -> Ranking:
     return Ranking(*top_k(scores, allowed, k))
 
 
-def best_positive(scores: Floats, allowed: Mask, k: int) -> Ranking:
+def best_positive(scores: Floats, k: int, allowed: Mask | None = None) -> Ranking:
     """As `best`, where a score of 0 or less means no evidence."""
-    items, kept = top_k(scores, allowed, k)
+    items, kept = top_k(scores, scores > 0 if allowed is None else allowed, k)
     count = np.count_nonzero(kept > 0)
     return Ranking(items[:count], kept[:count])
 

@@ -19,7 +19,6 @@ from app.algorithms.nearest_users import (
     alike_by_interest,
     histories_of,
     nearest_by_rating,
-    positive_best,
 )
 from app.algorithms.neighbourhood import (
     MOST_NEIGHBOURS,
@@ -31,7 +30,7 @@ from app.algorithms.neighbourhood import (
 from app.algorithms.rated import latest_ratings
 from app.algorithms.rating_similarity import unpacked
 from app.algorithms.reasons import Explainer
-from app.algorithms.selection import NO_SCORE, Ranking
+from app.algorithms.selection import NO_SCORE, Ranking, best_positive
 from app.algorithms.similarity import Rows, Similarity
 from app.algorithms.spans import places_in
 
@@ -128,7 +127,7 @@ class UserKnn(Model):
         alike = alike_by_interest(
             query, live, search._replace(candidates=max(search.candidates, k), events=events)
         )
-        places, similarities = positive_best(alike.similarities, k)
+        places, similarities = best_positive(alike.similarities, k)
         return Ranking(alike.users[places], similarities)
 
     def _ranks_by_rating(self, query: Query) -> bool:
@@ -146,7 +145,7 @@ class UserKnn(Model):
     def _interest_votes(self, query: Query, live: Live) -> tuple[Ints, Floats, Ints, Doubles]:
         """For each interest of each neighbour: who, how similar, the item and its share."""
         users, interests, similarities = alike_by_interest(query, live, self._search(ratings=False))
-        rows, nearest = positive_best(
+        rows, nearest = best_positive(
             similarities, self.params.neighbour_count(ratings=False, most=len(users))
         )
         sizes = np.diff(interests.offsets)[rows]

@@ -8,6 +8,7 @@ import numpy as np
 
 from app.algorithms.kernel import Mask
 from app.algorithms.popular import Measure
+from app.algorithms.reasons import no_reasons
 from app.algorithms.selection import Ranking
 from app.serving.options import ListOptions
 from app.serving.view import Entry, Source, View
@@ -48,8 +49,8 @@ class Supply(NamedTuple):
     def _fallbacks(self) -> Iterator[Source]:
         yield popular_source(self.view, "popular", "bestselling", is_fallback=True)
         if self.options.candidates:
-            yield Source("candidates", self._as_given, lambda _item: [], is_fallback=True)
-        yield Source("catalogue", _newest, lambda _item: [], is_fallback=True)
+            yield Source("candidates", self._as_given, no_reasons, is_fallback=True)
+        yield Source("catalogue", _newest, no_reasons, is_fallback=True)
 
     def _as_given(self, allowed: Mask, k: int) -> Ranking:
         catalogue = self.view.state.catalogue
