@@ -23,6 +23,7 @@ RECORDS_AT_ONCE = 4000
 WRAPPER = re.compile(r'\s*\{(?:"(?:[^"\\]|\\.)*+"|\{[^{}]*+\}|[^"\[{}])*+\[(?=\s*\{)')
 LONG_NUMBER = r"[:,\[]\s*-?[0-9]{19,}[\s,}\]]"
 GAP = re.compile(r"[\s,]*")
+_ENCODER = json.JSONEncoder(ensure_ascii=False, check_circular=False, default=str)
 
 Record = dict[str, Any]
 # The line on which a record starts, its length, and the record or what is wrong with it.
@@ -161,7 +162,7 @@ def cell_text(value: Any) -> str | None:
     if type(value) is int:
         return str(value)
     try:
-        return json.dumps(value, ensure_ascii=False, default=str)
+        return _ENCODER.encode(value)
     except RecursionError:
         raise InvalidInputError("a value is nested too deep. Write flat records.") from None
 

@@ -43,13 +43,14 @@ class ItemChecker:
         rows.flag(frame["item_id"].is_null(), "item_id", "the item_id is empty")
         numbers = [field for field in ("price", "stock", *self._number_fields) if field in text]
         frame = frame.with_columns(self.reading.numbers.read(rows, field).alias(field) for field in numbers)
-        items: list[bytes | None] = []
+        items: list[str | None] = []
         causes: list[str | None] = []
         for row in frame.iter_rows(named=True):
             item, cause = None, None
             try:
                 cells = {field: cell for field, cell in row.items() if cell is not None}
-                item = orjson.dumps(self.adapter.validate_python(self._build(cells)))
+                # As text, since each of orjson's own buffers holds on to 4 KB.
+                item = orjson.dumps(self.adapter.validate_python(self._build(cells))).decode()
             except ValidationError as error:
                 first = error.errors()[0]
                 cause = f"{'.'.join(map(str, first['loc'][:2]))[:80]} is not valid ({first['msg']})"
@@ -58,7 +59,7 @@ class ItemChecker:
             items.append(item)
             causes.append(cause)
         rows.flag_each(pl.Series(causes, dtype=pl.String))
-        return rows.passed(pl.DataFrame({"item": pl.Series(items, dtype=pl.Binary)}))
+        return rows.passed(pl.DataFrame({"item": pl.Series(items, dtype=pl.String)}))
 
     @cached_property
     def _column_kinds(self) -> dict[str, str]:

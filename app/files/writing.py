@@ -166,7 +166,7 @@ def _json_lines(columns: _Columns, chunk: Records) -> bytes:
     if isinstance(chunk, EventBatch):
         return _spell_times(columns.frame(chunk)).write_ndjson().encode()
     option = orjson.OPT_APPEND_NEWLINE | orjson.OPT_SERIALIZE_NUMPY
-    return b"".join(orjson.dumps(columns.record(record), option=option) for record in chunk)
+    return "".join(orjson.dumps(columns.record(record), option=option).decode() for record in chunk).encode()
 
 
 def _json_list(blocks: Iterable[bytes]) -> Iterator[bytes]:
