@@ -2,7 +2,7 @@
 # corruption when several processes write and checkpoint at once.
 FROM mambaorg/micromamba:2.3.2 AS build
 RUN micromamba create --yes --quiet --prefix /opt/conda/envs/nextpick --channel conda-forge \
-        python=3.11 "libsqlite>=3.51.3" \
+        python=3.14 "libsqlite>=3.51.3" \
     && micromamba create --yes --quiet --prefix /opt/conda/envs/tools --channel conda-forge uv
 WORKDIR /source
 COPY pyproject.toml constraints.txt README.md ./

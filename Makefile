@@ -1,4 +1,5 @@
-PYTHON ?= python3
+VERSION := $(shell cat .python-version)
+PYTHON ?= python$(VERSION)
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt --editable
 
@@ -37,7 +38,7 @@ benchmark: .venv/kernels .venv/with-test .venv/with-benchmark
 
 # Pins the newest versions that pyproject.toml allows. Needs uv.
 pins:
-	uv pip compile --quiet --upgrade --universal --python-version 3.11 --all-extras \
+	uv pip compile --quiet --upgrade --universal --python-version $(VERSION) --all-extras \
 		--no-header --no-annotate --output-file constraints.txt pyproject.toml
 
 .venv/compose: | .venv/installed

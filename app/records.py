@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, fields, replace
 from datetime import UTC, datetime, timedelta
 from enum import IntEnum
 from itertools import compress
-from typing import Annotated, Any, Literal, NotRequired, Required, Self
+from typing import Annotated, Any, Literal, NotRequired, Required, Self, TypedDict
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,7 +22,6 @@ from pydantic import (
     with_config,
 )
 from pydantic_core import CoreSchema, core_schema
-from typing_extensions import TypedDict
 
 RecordKind = Literal["events", "ratings", "items"]
 
@@ -90,7 +89,7 @@ def parse_time(given: object) -> int:
             moment = round((number := float(given)) * (SECOND if number < LARGEST_UNIX_SECONDS else 1000))
         else:
             raise ValueError
-    except (ValueError, OverflowError):
+    except ValueError, OverflowError:
         raise ValueError(
             "Give ISO 8601, such as 2026-03-04T09:30:00Z, or Unix seconds or milliseconds"
         ) from None

@@ -30,7 +30,7 @@ class Trial(NamedTuple):
             later = later.join(past, on=["user", "item"], how="anti")
         return dict(later.group_by("user").agg(pl.col("item").unique()).sort("user").iter_rows())
 
-    def sampled(self, share: float) -> "Trial":
+    def sampled(self, share: float) -> Trial:
         """About this share of the customers, for a trial run."""
         kept = pl.col("user").hash() % 1000 < 1000 * share
         everything = (
@@ -38,7 +38,7 @@ class Trial(NamedTuple):
         )
         return Trial(self.past.filter(kept), self.future.filter(kept), self.catalogue, everything)
 
-    def halfway(self) -> tuple[pl.DataFrame, "Trial"]:
+    def halfway(self) -> tuple[pl.DataFrame, Trial]:
         """The earlier half of the times of each customer who came back twice, and the trial after them."""
         turn, turns = pl.col("time").rank("dense").over("user"), pl.col("time").n_unique().over("user")
         later = self.future.join(self.past, on="user", how="semi").filter(turns > 1)

@@ -5,14 +5,13 @@ from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
-from typing import Any, NamedTuple, Protocol, Self, TypeVar
+from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from app.errors import TrainingError
 
-Result = TypeVar("Result")
 GIGABYTE = 1 << 30
 
 
@@ -24,18 +23,19 @@ class ParallelMap(Protocol):
 
     width: int
 
-    def __call__(
+    def __call__[Result](
         self, function: Callable[..., Result], parts: Iterable[Any], *shared: Any
     ) -> list[Result]: ...
 
 
 class ThreadMap:
     def __init__(self, width: int | None = None) -> None:
-        usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-        self.width = width or usable or 1
+        self.width = width or os.process_cpu_count() or 1
         self._pool = ThreadPoolExecutor(self.width, thread_name_prefix="kernel")
 
-    def __call__(self, function: Callable[..., Result], parts: Iterable[Any], *shared: Any) -> list[Result]:
+    def __call__[Result](
+        self, function: Callable[..., Result], parts: Iterable[Any], *shared: Any
+    ) -> list[Result]:
         return list(self._pool.map(lambda part: function(part, *shared), parts))
 
 

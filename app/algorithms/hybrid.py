@@ -62,7 +62,7 @@ class Plan(NamedTuple):
     label: str
     algorithm: str
     params: Params
-    parts: list["Plan"]
+    parts: list[Plan]
 
     @property
     def size(self) -> int:

@@ -55,7 +55,7 @@ class Group(NamedTuple):
     factors: Floats
     biases: Floats
 
-    def copied(self) -> "Group":
+    def copied(self) -> Group:
         factors = aligned_rows(*self.factors.shape)
         factors[:] = self.factors
         return Group(factors, self.biases.copy())

@@ -76,7 +76,7 @@ def alike_by_interest(query: Query, live: Live, search: Search) -> Alike:
     values = np.concatenate((interests.values, interest_values(weights)))
     if search.weighted:
         values *= np.sqrt(rarity(np.bincount(columns).astype(np.int32)))[columns]
-    own = np.zeros(max(live.item_count, columns.max(initial=0) + 1), np.float32)
+    own = np.zeros(max(live.item_count, int(columns.max(initial=0)) + 1), np.float32)
     own[items] = values[offsets[-2] :]
     lengths, centres = interest_profiles(Rows(offsets, columns, values), search.measure.kind, live.item_count)
     similarities = row_sums(interests.offsets, values * own.take(columns))

@@ -50,7 +50,7 @@ class Edits(NamedTuple):
     weights: Floats
     used: int
 
-    def with_rows(self, items: Ints, rows: Matrix) -> "Edits":
+    def with_rows(self, items: Ints, rows: Matrix) -> Edits:
         kept = ~np.isin(self.items, items)
         starts, ends = self.starts[kept], self.ends[kept]
         columns, weights, used = self.columns, self.weights, self.used

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from itertools import product
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,8 +12,6 @@ from app.algorithms.data import Dataset
 from app.algorithms.kernel import Doubles, Floats, Ints
 from app.algorithms.popular import Popular, PopularParams
 from app.algorithms.prediction import predict_for_each
-
-Settings = TypeVar("Settings", bound=Params)
 
 MOST_HELD_OUT = 100_000
 # Comparisons fold each judged customer in, as a request does, so they judge only some.
@@ -64,7 +62,7 @@ def squared_errors(model: Model, held: HeldOut) -> Doubles:
     return errors
 
 
-def settle(
+def settle[Settings: Params](
     method: type[Model],
     data: Dataset,
     params: Settings,

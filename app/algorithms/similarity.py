@@ -59,7 +59,7 @@ def interest_values(weights: Floats) -> Floats:
 def rarity(counts: Ints) -> Floats:
     """A weight for each column, by how few rows have it, and 1 on average over the cells."""
     weights = np.maximum(counts, 1) ** -RARITY_POWER
-    scaled: Floats = (weights * (counts.sum() / max(weights @ counts, NEGLIGIBLE))).astype(np.float32)
+    scaled: Floats = (weights * (counts.sum() / max(float(weights @ counts), NEGLIGIBLE))).astype(np.float32)
     return scaled
 
 

@@ -1,8 +1,6 @@
 """/v1/events and /v1/ratings"""
 
-from typing import Annotated, Any
-
-from typing_extensions import TypedDict
+from typing import Annotated, Any, TypedDict
 
 from app.api import routing
 from app.api.routing import CurrentCaller, CurrentShop, InQuery, needs, one_or_many

@@ -1,8 +1,9 @@
 """/healthz and /readyz, which need no key, and /metrics."""
 
+from typing import TypedDict
+
 from fastapi import APIRouter
 from fastapi.responses import PlainTextResponse
-from typing_extensions import TypedDict
 
 from app.api.problems import documented
 from app.api.routing import CurrentShop, GuardedRoute, needs

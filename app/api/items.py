@@ -1,10 +1,9 @@
 """/v1/items. Clients rewrite `..` in a path, so each route also takes the id in the query."""
 
 import asyncio
-from typing import Annotated, Any
+from typing import Annotated, Any, TypedDict
 
 from fastapi import Body
-from typing_extensions import TypedDict
 
 from app.api import routing
 from app.api.routing import CurrentCaller, CurrentShop, InQuery, needs, one_or_many

@@ -1,6 +1,6 @@
 """/v1/jobs"""
 
-from typing_extensions import TypedDict
+from typing import TypedDict
 
 from app.api import routing
 from app.api.routing import CurrentShop, InQuery

@@ -1,9 +1,8 @@
 """/v1/algorithms and /v1/models"""
 
-from typing import Any
+from typing import Any, TypedDict
 
 from pydantic import BaseModel, ConfigDict, Field
-from typing_extensions import TypedDict
 
 from app.api import routing
 from app.api.routing import CurrentShop, InQuery

@@ -22,7 +22,7 @@ _NOT_HTTP = "This is not valid HTTP. Percent-encode the ids in a URL."
 class Protocol(HttpToolsProtocol):
     _head_bytes = 0
 
-    def data_received(self, data: bytes) -> None:
+    def data_received(self, data: bytes | memoryview) -> None:
         self._unset_keepalive_if_required()
         try:
             self.parser.feed_data(data)
@@ -41,7 +41,7 @@ class Protocol(HttpToolsProtocol):
         """Keeps uvicorn from starting on a request whose body the parser is about to skip."""
         return True
 
-    def _decline_upgrade(self, rest: bytes) -> None:
+    def _decline_upgrade(self, rest: bytes | memoryview) -> None:
         """Java's client offers HTTP/2 with every request. Read again without the offer, it keeps its body."""
         method = self.parser.get_method()
         if method == b"CONNECT":

@@ -12,8 +12,6 @@ from app.errors import InvalidInputError
 from app.shop.keys import Caller, Role
 from app.shop.shop import Shop
 
-Row = TypeVar("Row")
-
 
 async def _shop(request: Request) -> Shop:
     shop: Shop = request.state.shop
@@ -27,6 +25,7 @@ async def _caller(request: Request) -> Caller:
 
 CurrentShop = Annotated[Shop, Depends(_shop)]
 CurrentCaller = Annotated[Caller, Depends(_caller)]
+Row = TypeVar("Row")
 InQuery = Annotated[Row, Query()]
 
 

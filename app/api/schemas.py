@@ -1,6 +1,6 @@
 """Shapes that several routers share."""
 
-from typing_extensions import TypedDict
+from typing import TypedDict
 
 
 class Accepted(TypedDict):

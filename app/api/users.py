@@ -1,10 +1,9 @@
 """/v1/users, /v1/user-exports and /v1/user-merges"""
 
-from typing import Annotated
+from typing import Annotated, TypedDict
 
 from fastapi import Body
 from pydantic import BaseModel, ConfigDict
-from typing_extensions import TypedDict
 
 from app.api import routing
 from app.api.routing import CurrentShop, InQuery, needs, one_or_many

@@ -1,11 +1,10 @@
 """/v1/validity. Values travel only in bodies, and no error repeats one."""
 
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Self, TypedDict
 
 import orjson
 from fastapi import Response
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StrictBool, model_validator
-from typing_extensions import TypedDict
 
 from app.api import routing
 from app.api.bodies import check_length

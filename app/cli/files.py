@@ -155,5 +155,5 @@ def export_file(
 def _decoded(item_filter: str | None) -> object:
     try:
         return None if item_filter is None else json.loads(item_filter)
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         raise InvalidInputError('Give --filter as JSON, such as {"field": "price", "lt": 20}.') from None

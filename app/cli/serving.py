@@ -67,7 +67,7 @@ def serve(
         )
 
 
-def application() -> "ASGIApp":
+def application() -> ASGIApp:
     """What each serving process runs."""
     import multiprocessing
 
@@ -157,7 +157,7 @@ def demo(
         serve(host, port)
 
 
-def _start_logging(settings: "Settings") -> dict[str, Any]:
+def _start_logging(settings: Settings) -> dict[str, Any]:
     from app import logs
     from app.storage.database import passwords
 

@@ -1,12 +1,10 @@
 """What commands share: opening the shop, following a job, and printing for people or programs."""
 
-from __future__ import annotations
-
 import gc
 import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Annotated, Any, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -19,11 +17,10 @@ if TYPE_CHECKING:
     from app.shop.shop import Shop
     from app.storage.jobs import Job
 
-Checked = TypeVar("Checked", bound="BaseModel")
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, for programs.")]
 
 
-def checked(model: type[Checked], prefix: str = "", /, **given: Any) -> Checked:
+def checked[Checked: BaseModel](model: type[Checked], prefix: str = "", /, **given: Any) -> Checked:
     """Builds options from those that were given, with a one-line error."""
     from pydantic import ValidationError
 

@@ -2,12 +2,9 @@
 
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
-
-Part = TypeVar("Part")
 
 
-def one_ahead(parts: Iterator[Part]) -> Iterator[Part]:
+def one_ahead[Part](parts: Iterator[Part]) -> Iterator[Part]:
     """The same parts, and any error at its own place. Polars and the databases work without the GIL."""
     with ThreadPoolExecutor(1, "read-ahead") as thread:
         coming = thread.submit(next, parts, None)

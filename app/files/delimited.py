@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
-from itertools import chain, islice
+from itertools import batched, chain, islice
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -209,7 +209,7 @@ class _Body:
 
     def _parse_by_record(self, lines: Iterator[str], line: int) -> Iterator[pl.DataFrame]:
         records, padding = self.dialect.records(lines, line), [""] * self.width
-        while batch := list(islice(records, chunk_rows(self.width))):
+        for batch in batched(records, chunk_rows(self.width), strict=False):
             yield frame_of(
                 [(record.cells + padding)[: self.width] for record in batch],
                 [record.line for record in batch],

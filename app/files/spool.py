@@ -29,11 +29,11 @@ class Spool:
     cuts: list[list[int]]
 
     @classmethod
-    def open(cls, folder: Path) -> "Spool | None":
+    def open(cls, folder: Path) -> Spool | None:
         """The spool in the folder, if it was finished."""
         try:
             saved = orjson.loads((folder / MANIFEST).read_bytes())
-        except (FileNotFoundError, orjson.JSONDecodeError):
+        except FileNotFoundError, orjson.JSONDecodeError:
             return None
         return cls(folder, Summary(**saved["summary"]), saved["default_type"], saved["cuts"])
 

@@ -12,7 +12,6 @@ import xxhash
 from numba.core.dispatcher import Dispatcher
 from threadpoolctl import threadpool_limits
 
-from app.algorithms.context import Result
 from app.errors import InvalidInputError, UnavailableError
 
 CONNECT_SECONDS = 10
@@ -31,7 +30,7 @@ class DaskMap:
         # The last call's shared arguments, by digest: most calls are one of many with the same.
         self._scattered: dict[str, Any] = {}
 
-    def __enter__(self) -> "DaskMap":
+    def __enter__(self) -> DaskMap:
         try:
             from distributed import Client
         except ImportError:
@@ -40,7 +39,7 @@ class DaskMap:
             ) from None
         try:
             self._client = Client(self._address, timeout=CONNECT_SECONDS, set_as_default=False)
-        except (OSError, ValueError):
+        except OSError, ValueError:
             raise UnavailableError(
                 "No Dask scheduler answers at NEXTPICK_DASK_SCHEDULER. Start one, or unset it."
             ) from None
@@ -55,7 +54,9 @@ class DaskMap:
         self._scattered.clear()
         self._client.close()
 
-    def __call__(self, function: Callable[..., Result], parts: Iterable[Any], *shared: Any) -> list[Result]:
+    def __call__[Result](
+        self, function: Callable[..., Result], parts: Iterable[Any], *shared: Any
+    ) -> list[Result]:
         waiting = {place: _dumps((function, part)) for place, part in enumerate(parts)}
         parcels = [each if isinstance(each, Parcel) else Parcel.of(each) for each in shared]
         results: dict[int, Result] = {}
@@ -74,7 +75,7 @@ class DaskMap:
             "The Dask cluster kept losing this work. Check its scheduler, and its workers' memory."
         )
 
-    def _attempt(self, waiting: dict[int, bytes], parcels: list["Parcel"], results: dict[int, Any]) -> None:
+    def _attempt(self, waiting: dict[int, bytes], parcels: list[Parcel], results: dict[int, Any]) -> None:
         """Moves each part that the cluster finishes from `waiting` to `results`."""
         from distributed import KilledWorker, wait
 
@@ -113,7 +114,7 @@ class DaskMap:
         """Small work travels inside its task; the scheduler should not have to hold large work."""
         return Parcel(work) if len(work) < 1 << 20 else self._scatter(Parcel(work))
 
-    def _scatter(self, parcel: "Parcel") -> Any:
+    def _scatter(self, parcel: Parcel) -> Any:
         return self._client.scatter([parcel], hash=False, timeout=PATIENCE_SECONDS)[0]
 
     def _await_threads(self) -> int:

@@ -39,7 +39,7 @@ def execute(run: Run) -> Job:
             if (result := _attempt(run)) is not None:
                 with database.write() as connection:
                     run.succeed(connection, result)
-        except (JobCancelledError, OutageError):
+        except JobCancelledError, OutageError:
             raise
         except Exception as error:
             with database.write() as connection:

@@ -100,7 +100,7 @@ class Scorecard:
             on_sale = int(np.count_nonzero(view.state.catalogue.offered()))
             self.coverages.append(metrics.coverage(lists, on_sale))
 
-    def summary(self, baseline: "Scorecard") -> dict[str, Any]:
+    def summary(self, baseline: Scorecard) -> dict[str, Any]:
         measured: dict[str, Any] = {}
         if self.users:
             shares = {name: metrics.mean_interval(self._by_customer(name)) for name in self.figures}
@@ -135,7 +135,7 @@ class Scorecard:
         means: Doubles = np.bincount(places, self.figures[figure]) / counts
         return means
 
-    def _against(self, baseline: "Scorecard") -> tuple[dict[str, float] | None, str]:
+    def _against(self, baseline: Scorecard) -> tuple[dict[str, float] | None, str]:
         """The ratio of the two NDCGs less 1, with its interval by the delta method on paired customers."""
         ours, theirs = self._by_customer("ndcg"), baseline._by_customer("ndcg")
         gain = metrics.mean_interval(ours - theirs)

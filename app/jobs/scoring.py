@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import chain, islice
+from itertools import batched, chain, islice
 from typing import Any
 
 from app.algorithms.packing import Arrays, pack, unpack
@@ -36,7 +36,7 @@ def _scored(settings: Settings, served: Served, options: RecommendationRequest) 
     assert settings.dask_scheduler
     with DaskMap(settings.dask_scheduler) as parallel:
         shop, blocks = _packed(settings, served, options)
-        while some := list(islice(blocks, BLOCKS_PER_THREAD * parallel.width)):
+        for some in batched(blocks, BLOCKS_PER_THREAD * parallel.width, strict=False):
             yield from parallel(_rows_for, some, shop, options)
 
 

@@ -50,7 +50,7 @@ def train(run: Run) -> None:
         with replica.write() as draft:
             version, retired = _publish(draft, version, replica.settings.keep_versions)
             run.succeed(draft.connection, _result(version))
-    except (JobCancelledError, NotFoundError):
+    except JobCancelledError, NotFoundError:
         replica.artefacts.delete(artefact)
         raise
     for old in retired:

@@ -21,7 +21,7 @@ def cursor_after(shown: list[int]) -> str | None:
 def shown_before(cursor: str) -> list[int]:
     try:
         numbers = array("I", a2b_base64(cursor.encode().translate(_FROM_URL) + b"=="))
-    except (Error, ValueError):
+    except Error, ValueError:
         numbers = array("I")
     if len(numbers) < 2 or numbers.pop() != crc32(numbers):
         raise InvalidInputError(

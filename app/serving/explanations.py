@@ -1,8 +1,6 @@
 """A model's reasons, under the shop's own ids."""
 
-from typing import Any, NotRequired
-
-from typing_extensions import TypedDict
+from typing import Any, NotRequired, TypedDict
 
 from app.algorithms.reasons import Reason, condensed
 from app.state.live import LiveState

@@ -61,9 +61,9 @@ class Condition(Strict):
     gte: Bound | None = None
     in_: Choices | None = Field(None, alias="in")
     exists: StrictBool | None = None
-    and_: tuple["Condition", ...] | None = Field(None, alias="and")
-    or_: tuple["Condition", ...] | None = Field(None, alias="or")
-    not_: "Condition | None" = Field(None, alias="not")
+    and_: tuple[Condition, ...] | None = Field(None, alias="and")
+    or_: tuple[Condition, ...] | None = Field(None, alias="or")
+    not_: Condition | None = Field(None, alias="not")
 
     @model_validator(mode="after")
     def _is_one_thing(self) -> Self:
@@ -82,7 +82,7 @@ class Condition(Strict):
         return self
 
     @property
-    def parts(self) -> tuple["Condition", ...]:
+    def parts(self) -> tuple[Condition, ...]:
         return self.and_ or self.or_ or ((self.not_,) if self.not_ else ())
 
     @property
@@ -93,7 +93,7 @@ class Condition(Strict):
         """This condition's own operators, with their operands."""
         return [(name, getattr(self, name)) for name in self.model_fields_set if name in OPERATORS]
 
-    def leaves(self) -> Iterator["Condition"]:
+    def leaves(self) -> Iterator[Condition]:
         if self.field is not None:
             yield self
         for part in self.parts:

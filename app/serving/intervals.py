@@ -2,10 +2,9 @@
 
 from math import exp, log, sqrt
 from statistics import NormalDist
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, TypedDict
 
 import numpy as np
-from typing_extensions import TypedDict
 
 from app.algorithms.kernel import Doubles
 

@@ -3,10 +3,9 @@
 from collections.abc import Sequence
 from functools import partial
 from math import inf, isclose
-from typing import Any, NotRequired, Protocol, cast
+from typing import Any, NotRequired, Protocol, TypedDict, cast
 
 import numpy as np
-from typing_extensions import TypedDict
 
 from app.algorithms.contract import Ability, Model, Query
 from app.algorithms.feedback import ACTION, PURCHASE, RATING, Actions

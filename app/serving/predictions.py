@@ -2,11 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import NotRequired
+from typing import NotRequired, TypedDict
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
-from typing_extensions import TypedDict
 
 from app.algorithms.contract import Query
 from app.algorithms.kernel import Ints

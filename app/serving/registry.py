@@ -95,7 +95,7 @@ def load_model(artefacts: Artefacts, name: str) -> Model:
     description, arrays = artefacts.load(name)
     try:
         model: Model = unpack(description, arrays)
-    except (AttributeError, ImportError, TypeError, ValueError):
+    except AttributeError, ImportError, TypeError, ValueError:
         raise UnreadableError(f"{name} was made by another release. Train the model again.") from None
     return model
 

@@ -119,7 +119,7 @@ def _new_archive(path: Path) -> Iterator[ZipFile]:
 def _damage_named(path: Path) -> Iterator[None]:
     try:
         yield
-    except (BadZipFile, EOFError, KeyError, ValueError, zlib.error):
+    except BadZipFile, EOFError, KeyError, ValueError, zlib.error:
         raise InvalidInputError(f"{path} is damaged. Nothing was changed: use another backup.") from None
 
 

@@ -1,10 +1,9 @@
 """Reading and changing what a shop's events and ratings mean."""
 
 from dataclasses import replace
-from typing import Annotated
+from typing import Annotated, TypedDict
 
 from pydantic import BaseModel, ConfigDict, Field, StringConstraints
-from typing_extensions import TypedDict
 
 from app.errors import InvalidInputError
 from app.records import Number

@@ -2,10 +2,9 @@
 
 from collections.abc import Sequence
 from itertools import chain
-from typing import Any
+from typing import Any, TypedDict
 
 import numpy as np
-from typing_extensions import TypedDict
 
 from app.errors import ConflictError, InvalidInputError, NotFoundError
 from app.records import UNKNOWN_TIME, Kind, format_time

@@ -1,7 +1,7 @@
 """Everything that a shop has stored, or a list for every customer, as a stream of bytes."""
 
 from collections.abc import Iterator
-from itertools import islice
+from itertools import batched
 from typing import Any
 
 import numpy as np
@@ -53,8 +53,8 @@ def _items(shop: Shop) -> Iterator[list[dict[str, Any]]]:
     # Spelled out, since an empty cell would leave an item as the importing shop has it.
     defaults = {"available": True, "ignored": False}
     # By id, since numbers depend on whether items or events were imported first.
-    numbers = iter(sorted(np.flatnonzero(catalogue.exists).tolist(), key=catalogue.ids.__getitem__))
-    while chunk := list(islice(numbers, ITEMS_PER_CHUNK)):
+    numbers = sorted(np.flatnonzero(catalogue.exists).tolist(), key=catalogue.ids.__getitem__)
+    for chunk in batched(numbers, ITEMS_PER_CHUNK, strict=False):
         yield [{"item_id": catalogue.ids[item], **defaults, **catalogue.document(item)} for item in chunk]
 
 

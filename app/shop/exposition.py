@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import accumulate
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from prometheus_client import ProcessCollector, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
@@ -18,7 +18,6 @@ from app.state import erasures
 from app.storage import changes, jobs, models
 
 MEDIA_TYPE = "text/plain; version=0.0.4; charset=utf-8"
-Labels = TypeVar("Labels", bound=tuple[str, ...])
 
 
 class _Collected(NamedTuple):
@@ -111,7 +110,9 @@ def _gauge(name: str, meaning: str, value: float) -> Metric:
     return GaugeMetricFamily(f"nextpick_{name}", meaning, value)
 
 
-def _labelled(name: str, meaning: str, labels: list[str], values: Mapping[Labels, float]) -> Metric:
+def _labelled[Labels: tuple[str, ...]](
+    name: str, meaning: str, labels: list[str], values: Mapping[Labels, float]
+) -> Metric:
     family = GaugeMetricFamily(f"nextpick_{name}", meaning, labels=labels)
     for key, value in values.items():
         family.add_metric(key, value)

@@ -1,9 +1,7 @@
 """Following and cancelling jobs, and running one in this process."""
 
 from collections.abc import Callable
-from typing import Any
-
-from typing_extensions import TypedDict
+from typing import Any, TypedDict
 
 from app.errors import NotFoundError
 from app.jobs import compaction

@@ -3,10 +3,9 @@
 import hashlib
 import secrets
 import threading
-from typing import Annotated, Any, Literal, NamedTuple, Self, get_args
+from typing import Annotated, Any, Literal, NamedTuple, Self, TypedDict, get_args
 
 from pydantic import BaseModel, ConfigDict, Field, StringConstraints, model_validator
-from typing_extensions import TypedDict
 
 from app.errors import ConflictError, ForbiddenError, NotFoundError, UnauthorizedError, UnavailableError
 from app.records import ID_PATTERN, Id, format_time, now

@@ -3,9 +3,7 @@
 import asyncio
 import os
 from collections.abc import Callable
-from typing import Any, NotRequired, TypeVar
-
-from typing_extensions import TypedDict
+from typing import Any, NotRequired, TypedDict
 
 from app.errors import InvalidInputError
 from app.records import now
@@ -21,9 +19,8 @@ from app.serving.view import View
 from app.shop.paging import check_length
 from app.shop.shop import Shop
 
-Options = TypeVar("Options", bound=ListOptions)
 # One of the pipeline's lists, such as `pipeline.recommend`.
-Question = Callable[[View, Options], Listing]
+type Question[Options] = Callable[[View, Options], Listing]
 
 
 class ItemList(TypedDict):
@@ -50,7 +47,7 @@ def check(shop: Shop, view: View, options: Shaping) -> None:
         check_fields(view, options)
 
 
-def answer(
+def answer[Options: ListOptions](
     shop: Shop, question: Question[Options], request: Options, *, patient: bool = True, counted: bool = True
 ) -> ItemList:
     """The caller has refreshed the shop. A list that is not `counted` leaves no impression and no metric."""
@@ -69,7 +66,9 @@ def answer(
     return answered
 
 
-async def answer_soon(shop: Shop, question: Question[Options], request: Options) -> ItemList:
+async def answer_soon[Options: ListOptions](
+    shop: Shop, question: Question[Options], request: Options
+) -> ItemList:
     """On the event loop if that is quick, and otherwise in a thread."""
     try:
         return answer(shop, question, request, patient=False)

@@ -1,10 +1,9 @@
 """A model's view of the most popular items, in two dimensions."""
 
-from typing import Any, NotRequired
+from typing import Any, NotRequired, TypedDict
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
-from typing_extensions import TypedDict
 
 from app.algorithms import maps
 from app.algorithms.maps import LLE_NEIGHBOURS, MOST_ITEMS, MapMethod

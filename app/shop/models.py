@@ -2,10 +2,9 @@
 
 import inspect
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypedDict
 
 from pydantic import BaseModel
-from typing_extensions import TypedDict
 
 from app.algorithms.context import Recipe
 from app.algorithms.table import ALGORITHMS, algorithm_named, parse_params

@@ -2,14 +2,12 @@
 
 from collections.abc import Callable, Iterable
 from itertools import islice
-from typing import Annotated, TypeVar
+from typing import Annotated
 
 from pydantic import BaseModel, ConfigDict, Field, StringConstraints
 
 from app.errors import InvalidInputError
 from app.settings import Settings
-
-Entry = TypeVar("Entry")
 
 
 class Page(BaseModel):
@@ -46,7 +44,7 @@ def check_length(settings: Settings, length: int, field: str) -> None:
         )
 
 
-def take(
+def take[Entry](
     settings: Settings, page: Page, entries: Callable[[int], Iterable[Entry]], cursor: Callable[[Entry], str]
 ) -> tuple[list[Entry], str | None]:
     """One page and its next cursor. `entries` is told how many are needed, and may give more."""

@@ -1,6 +1,6 @@
 """Predicted ratings and similar customers, as the API, the console and the command ask for them."""
 
-from typing_extensions import TypedDict
+from typing import TypedDict
 
 from app.errors import TooLargeError
 from app.serving import predictions

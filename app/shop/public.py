@@ -4,15 +4,13 @@ import hmac
 import re
 import time
 from collections.abc import Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 from app.errors import ForbiddenError, InvalidInputError, TooLargeError
 from app.records import Event
 from app.serving.options import ListOptions
 from app.shop.keys import Caller
 from app.shop.shop import Shop
-
-Options = TypeVar("Options", bound=ListOptions)
 
 EVENT_TYPES = ("view", "click", "cart")
 MOST_EVENTS = 50
@@ -30,7 +28,7 @@ def charge_for_size(shop: Shop, caller: Caller, size: int) -> None:
         shop.rates.charge(caller.account, caller.rate_limit, size // BYTES_PER_REQUEST)
 
 
-def narrowed_options(shop: Shop, caller: Caller, request: Options) -> Options:
+def narrowed_options[Options: ListOptions](shop: Shop, caller: Caller, request: Options) -> Options:
     if request.explain:
         raise ForbiddenError("Explanations show histories. Ask for them with a read key.", field="explain")
     if request.n > LONGEST_LIST:

@@ -1,11 +1,10 @@
 """What a scenario's lists led to, variant by variant."""
 
 from itertools import chain
-from typing import NamedTuple
+from typing import NamedTuple, TypedDict
 
 import numpy as np
 from pydantic import Field
-from typing_extensions import TypedDict
 
 from app.algorithms.kernel import Doubles, Longs, Mask
 from app.errors import NotFoundError
@@ -77,7 +76,7 @@ class Outcomes(NamedTuple):
     bought: Doubles
     revenue: Doubles
 
-    def among(self, chosen: Mask) -> "Outcomes":
+    def among(self, chosen: Mask) -> Outcomes:
         return Outcomes(*(column[chosen] for column in self))
 
     def totals(self) -> Totals:

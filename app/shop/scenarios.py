@@ -1,9 +1,7 @@
 """Storing and removing scenarios."""
 
 import secrets
-from typing import Any
-
-from typing_extensions import TypedDict
+from typing import Any, TypedDict
 
 from app.algorithms.contract import Ability
 from app.errors import InvalidInputError, NotFoundError

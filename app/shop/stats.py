@@ -1,9 +1,9 @@
 """What the shop holds, what of it goes unused, and what looks wrong."""
 
 from collections.abc import Iterator
+from typing import TypedDict
 
 import numpy as np
-from typing_extensions import TypedDict
 
 from app.records import Kind
 from app.shop.shop import Shop

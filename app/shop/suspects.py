@@ -1,9 +1,9 @@
 """Items that are probably not products, such as postage, and would spoil lists unless they are ignored."""
 
 import re
+from typing import TypedDict
 
 import numpy as np
-from typing_extensions import TypedDict
 
 from app.algorithms.kernel import Longs
 from app.records import GUEST, Kind

@@ -1,10 +1,9 @@
 """Validity sets: is this coupon, card or id one of ours?"""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, TypedDict
 
 import numpy as np
-from typing_extensions import TypedDict
 
 from app.algorithms.kernel import Mask
 from app.errors import ConflictError, NotFoundError, UnavailableError

@@ -1,14 +1,12 @@
 """Arrays that grow, and text kept in arrays."""
 
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
-Array = TypeVar("Array", bound=NDArray[Any])
 
-
-def with_room(array: Array, size: int, fill: Any = 0) -> Array:
+def with_room[Array: NDArray[Any]](array: Array, size: int, fill: Any = 0) -> Array:
     """The array itself if it is long enough, else a copy with room to spare."""
     if size <= len(array):
         return array

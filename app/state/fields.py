@@ -2,8 +2,8 @@
 
 import threading
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator
-from itertools import chain, islice, repeat
+from collections.abc import Callable, Collection, Iterator, Sequence
+from itertools import batched, chain, repeat
 from typing import Any
 
 from app.state.columns import Column
@@ -36,7 +36,7 @@ def _needs_prefix(attribute: str) -> bool:
     return attribute in BUILT_IN or attribute.startswith(_PREFIX)
 
 
-def _counted(documents: list[Document]) -> dict[str, int]:
+def _counted(documents: Sequence[Document]) -> dict[str, int]:
     """How many of these have each field."""
     attributes = Counter(chain.from_iterable([document.get("attributes", ()) for document in documents]))
     return {name: sum(map(bool, map(dict.get, documents, repeat(name)))) for name in BUILT_IN} | {
@@ -44,7 +44,7 @@ def _counted(documents: list[Document]) -> dict[str, int]:
     }
 
 
-def _indexed(documents: list[Document], field: str) -> list[Any]:
+def _indexed(documents: Sequence[Document], field: str) -> list[Any]:
     values = [value_of(document, field) for document in documents]
     return [bool(value) or None for value in values] if field in LONG_FIELDS else values
 
@@ -87,7 +87,7 @@ class Fields:
             try:
                 counts: Counter[str] = Counter()
                 values: dict[str, list[Any]] = {field: [] for field in fields if field not in self._columns}
-                while some := list(islice(unchanging, _READ_AT_ONCE)):
+                for some in batched(unchanging, _READ_AT_ONCE, strict=False):
                     counts.update(_counted(some))
                     for field, column in values.items():
                         column += _indexed(some, field)

@@ -45,7 +45,7 @@ class Artefacts:
         self._identity = identity
         try:
             self._store, root = fsspec.url_to_fs(settings.model_store or str(settings.data_dir / "store"))
-        except (ImportError, ValueError):
+        except ImportError, ValueError:
             raise InvalidInputError(
                 "NEXTPICK_MODEL_STORE must be a folder, or an fsspec URL whose package (such as s3fs) is installed."
             ) from None

@@ -111,7 +111,7 @@ def _url(settings: Settings) -> URL:
         return URL.create("sqlite", database=str(settings.data_dir.resolve() / "nextpick.db"))
     try:
         url = make_url(settings.database_url.get_secret_value())
-    except (exc.ArgumentError, ValueError):
+    except exc.ArgumentError, ValueError:
         raise InvalidInputError(_URL_CURE) from None
     if url.get_backend_name() in {"postgres", "postgresql"}:
         # The rest of such a password would be taken for the host, and be printed with the next error.

@@ -96,7 +96,7 @@ class Contest:
         return self._kept((peer, choice), measure)[goals.index(goal)]
 
     @cached_property
-    def _rehearsal(self) -> "Contest":
+    def _rehearsal(self) -> Contest:
         return self if self.development else Contest(self.options, self.name, development=True)
 
     def _lists(self, peer: str, choice: Choice, goal: Goal, trial: Trial) -> Lists:

@@ -183,7 +183,7 @@ def test_the_first_live_events_after_an_old_export_leave_its_past_as_telling_as_
         np.full(30, ITEMS - 1),
         LATER + 3000 * DAY + np.arange(30),
     ]
-    users, items, times = map(np.append, (users, items, times), live)
+    users, items, times = map(np.append, (users, items, times), live, strict=True)
     model = fit(data := dataset_of(users, items, times=times))
     assert model.sources.settings.period_days == pytest.approx(10, rel=0.15)
     assert_knows_the_chains(model, data)
@@ -241,7 +241,7 @@ def test_items_that_never_sold_do_not_cost_a_catalogue_its_spectrum():
 def test_a_crawler_changes_nobodys_list():
     users, items, times = chains()
     crawled = [[CUSTOMERS] * 5000, np.arange(5000) % ITEMS, np.full(5000, times.max())]
-    users, items, times = map(np.append, (users, items, times), crawled)
+    users, items, times = map(np.append, (users, items, times), crawled, strict=True)
     model = fit(data := dataset_of(users, items, times=times, text=group_text))
     assert model.report["crawlers"] == 1
     for user in range(20):

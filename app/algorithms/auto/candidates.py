@@ -42,7 +42,7 @@ def follow_links(
     Slot 0 holds no item, but each signal's peak outside the history.
     """
     spans = _spans(items, starts, targets, weights, plan)
-    room = min(len(items) + plan[:, 1].sum(), len(slots)) + 2
+    room = min(len(items) + int(plan[:, 1].sum()), len(slots)) + 2
     touched, space = np.empty(room, np.int32), np.empty((room + 1) * LINE, np.float32)
     aligned = np.int64(-np.int64(space.ctypes.data) // 4 % LINE)
     cells, weighing = space[aligned : aligned + room * LINE], np.zeros(3 * LINE, np.float32)
@@ -82,7 +82,7 @@ def _spans(
     items: Ints, starts: tuple[Ints, ...], targets: tuple[Ints, ...], weights: tuple[Floats, ...], plan: Ints
 ) -> Ints:
     """sources × items × the first and the last-plus-one link to follow. Their fetching starts here."""
-    spans = np.zeros((len(plan), min(len(items), plan[:, 0].max()), 2), np.int32)
+    spans = np.zeros((len(plan), min(len(items), int(plan[:, 0].max())), 2), np.int32)
     for source in range(len(plan)):
         begins, whole = starts[source], len(targets[source]) // LINE * LINE
         end_lines, link_lines = targets[source][:whole].view(LANES), weights[source][:whole].view(LANES)
@@ -117,7 +117,7 @@ def choose_candidates(
     quotas = quotas * np.float32(max(1, least / 20))
     count, first, rows = len(touched), len(own) + 1, sums.reshape(sums.size).view(LANES)
     groups = 128
-    while groups < min(3 * quotas[:LINE].max(), count):
+    while groups < min(3 * float(quotas[:LINE].max()), count):
         groups *= 2
     maxima, open_ = np.zeros(groups * LINE, np.float32).view(LANES), np.zeros(count, np.bool_)
     for slot in range(1, count):

@@ -54,9 +54,7 @@ class Auto(Model):
     predictor: Model | None
 
     @classmethod
-    def fit(
-        cls, data: Dataset, params: AutoParams, context: Context, incumbent: "Auto | None" = None
-    ) -> Self:
+    def fit(cls, data: Dataset, params: AutoParams, context: Context, incumbent: Auto | None = None) -> Self:
         """`report["clearly_worse"]` says whether the incumbent did clearly better on the same split."""
         has_ratings = bool((data.actions["kind"] == RATING).any())
         end = 0.7 if has_ratings else 0.95
@@ -131,7 +129,7 @@ class Auto(Model):
             newer, closeness = self._closest_newcomers(Query(viewed, 0, focus=1), live)
             # One as close as the closest text of all gets half of the best neighbour's score.
             closest = max(rows[-1].scores.max(initial=1e-20), closeness.max(initial=0))
-            newcomers = Ranking(newer, closeness / closest * scores.max(initial=0) / 2)
+            newcomers = Ranking(newer, closeness * np.float32(scores.max(initial=0) / closest / 2))
         return _merged(Ranking(items[scores > 0], scores[scores > 0]), newcomers, allowed, k)
 
     def bought_together(self, items: Ints, allowed: Mask, k: int) -> Companions:

@@ -41,7 +41,7 @@ class Ranker(NamedTuple):
         return cls(linear, np.zeros((WIDTH, HIDDEN), np.float32), *np.zeros((2, HIDDEN), np.float32))
 
     @classmethod
-    def mean(cls, rankers: Sequence["Ranker"]) -> Self:
+    def mean(cls, rankers: Sequence[Ranker]) -> Self:
         """One ranker that gives the mean score of these. They have at most HIDDEN units between them."""
         linears, *layers = zip(*rankers, strict=True)
         hidden, bias, output = (np.concatenate(parts, axis=-1) for parts in layers)

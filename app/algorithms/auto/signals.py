@@ -211,7 +211,7 @@ def _add_exposure(
     for at in range(placed):
         trendiness += eras[items[at], int(own[at, ERA])] / np.float32(4 * placed)
     last = int(own[0, ERA]) if placed else 0
-    each_line, each_item = np.float32(1 / max(lines.sum(), 1)), np.float32(5 / max(len(eras), 1))
+    each_line, each_item = np.float32(1 / max(float(lines.sum()), 1)), np.float32(5 / max(len(eras), 1))
     for row in range(len(candidates)):
         exposure = dot(load(rows, candidates[row]), shopping)
         signals[row, FIRST_EXPOSURE] = exposure * each_item
