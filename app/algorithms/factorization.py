@@ -46,8 +46,7 @@ class Factorization(RatingModel):
         if customer is None:
             return None
         products = self.vectors.reshape(len(self.vectors), -1)[slots] @ with_unit_bias(customer).ravel()
-        estimates: Floats = (products + customer[:, -1].sum()) / np.float32(len(customer))
-        return estimates
+        return np.asarray((products + customer[:, -1].sum()) / len(customer), np.float32)
 
     def rating_reasons(self, own: Rated, shares: Floats) -> list[Reason]:
         """The customer's ratings, given each one's share in standard units, with the largest first."""

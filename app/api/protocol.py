@@ -16,7 +16,7 @@ LARGEST_HEAD = 512 * 1024
 _TOO_LONG = (
     f"The URL or the headers are too long. A URL may have {LONGEST_URL:,} bytes; use POST for long lists."
 )
-_NOT_HTTP = "This is not valid HTTP. Percent-encode the ids in a URL."
+_NOT_HTTP = "This is not valid HTTP. Percent-encode the ids in a URL, and send one Host header."
 
 
 class Protocol(HttpToolsProtocol):

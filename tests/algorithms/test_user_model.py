@@ -38,7 +38,7 @@ def test_ridge_predicts_as_scikit_learn_does():
 def test_classifier_ranks_by_the_log_odds_of_scikit_learn(penalty):
     liked = np.random.default_rng(0).random(30) < 0.7
     model, live = fitted(method="classifier", regularization=penalty)
-    reference = LogisticRegression(C=1 / penalty, fit_intercept=False, tol=1e-9).fit(PROFILES[:30], liked)
+    reference = LogisticRegression(alpha=penalty, fit_intercept=False, tol=1e-9).fit(PROFILES[:30], liked)
     scores = model.scores(rating(np.where(liked, 5, 1)), live)
     assert scores.clip(0) == pytest.approx(reference.decision_function(PROFILES).clip(0), abs=5e-3)
 

@@ -29,7 +29,7 @@ def test_client_that_offers_http2_keeps_its_bodies_and_its_connection(client):
 
 
 def test_offer_that_arrives_in_one_piece_with_its_body_is_read_whole(client):
-    head = {**OFFER, "Authorization": f"Bearer {KEY}", "Content-Length": "2"}
+    head = {**OFFER, "Host": "shop", "Authorization": f"Bearer {KEY}", "Content-Length": "2"}
     lines = "".join(f"{name}: {value}\r\n" for name, value in head.items())
     assert answer_to(client, f"POST /v1/events HTTP/1.1\r\n{lines}\r\n{{}}".encode())["field"] == "item_id"
 
@@ -37,12 +37,13 @@ def test_offer_that_arrives_in_one_piece_with_its_body_is_read_whole(client):
 @pytest.mark.parametrize(
     ("request_head", "status"),
     [
-        (b"GET /v1/popular?exclude=" + b"x" * 70_000 + b" HTTP/1.1\r\n\r\n", 413),
+        (b"GET /v1/popular?exclude=" + b"x" * 70_000 + b" HTTP/1.1\r\nHost: shop\r\n\r\n", 413),
         (b"GET /healthz HTTP/1.1\r\nX-Endless: " + b"x" * 530_000, 413),
-        (b"GET /v1/items/two words HTTP/1.1\r\n\r\n", 400),
-        (b"CONNECT example.invalid:80 HTTP/1.1\r\n\r\n", 400),
+        (b"GET /v1/items/two words HTTP/1.1\r\nHost: shop\r\n\r\n", 400),
+        (b"CONNECT example.invalid:80 HTTP/1.1\r\nHost: shop\r\n\r\n", 400),
+        (b"GET /healthz HTTP/1.1\r\n\r\n", 400),
     ],
-    ids=["long URL", "endless header", "space in a URL", "proxy"],
+    ids=["long URL", "endless header", "space in a URL", "proxy", "no host"],
 )
 def test_what_the_parser_refuses_is_a_problem_document(client, request_head, status):
     assert answer_to(client, request_head)["status"] == status
