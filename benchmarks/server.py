@@ -19,7 +19,7 @@ from app.settings import Settings
 from benchmarks.report import Options
 from tests.service import COMMAND, KEY, Process, environment, nextpick
 
-CONNECTIONS, ROUNDS, GIGABYTE = 16, 5, 1024
+CONNECTIONS, ROUNDS, GIGABYTE, IDLE_PERCENT = 16, 5, 1024, 15
 SCRIPT = Path(__file__).with_name("requests.lua")
 
 
@@ -96,6 +96,13 @@ def peer_server(settings: Settings, factory: str) -> Process:
 def memory_mb(server: Process) -> float:
     """The resident memory of the serving process, without its worker."""
     return psutil.Process(server.process.pid).memory_info().rss / 2**20
+
+
+def settle(server: Process) -> None:
+    """Waits until a new server's worker has loaded or compiled its kernels, which happens once."""
+    workers = psutil.Process(server.process.pid).children()
+    while any(worker.cpu_percent(interval=1) > IDLE_PERCENT for worker in workers):
+        pass
 
 
 def load(server: Process, requests: Sequence[str], seconds: int = 5) -> Load:

@@ -18,7 +18,7 @@ import polars as pl
 
 from app.settings import Settings
 from benchmarks.report import Options, Row, best_seconds
-from benchmarks.server import generated_shop, loads_in_turn, peer_server, scratch_shop
+from benchmarks.server import generated_shop, loads_in_turn, peer_server, scratch_shop, settle
 from tests.service import Client, Process
 
 CUSTOMERS, ITEMS, STORED = 100_000, 20_000, 10_000_000
@@ -75,6 +75,7 @@ def _bulk(options: Options, case: str, *, stored: int, shop: Path | None) -> Ite
         with Process(settings) as server:
             # Loads the reader into the worker.
             server.client.upload("events", _events(10, days_ago=1).write_csv())
+            settle(server)
             ours = _import_seconds(server.client, imported), _batch_seconds(server.port, batched)
         work = [(imported, IMPORT_COMMIT), (batched, BATCH)]
         by_time, by_customer = (_bare_seconds(settings, index, stored, work) for index in ("time", "user_id"))
