@@ -21,7 +21,18 @@ from app.algorithms.fold_in import FoldedFactorization
 from app.algorithms.kernel import Floats, Ints, Longs, fast_kernel, kernel
 from app.algorithms.least_squares import PINNED
 from app.algorithms.rating_table import RatingTable
-from app.algorithms.vectors import Vectors, aligned_rows, as_vectors, dot, load, padded_width, store
+from app.algorithms.vectors import (
+    LANES,
+    Vectors,
+    aligned_rows,
+    as_vectors,
+    dot,
+    lines_in,
+    load,
+    padded_width,
+    prefetch,
+    store,
+)
 
 CELL = np.dtype([("user", "u4"), ("item", "u4"), ("value", "f4")])
 Cells = NDArray[np.void]
@@ -33,6 +44,8 @@ START_LENGTH = 0.3
 MORE_GROUPS_FROM = (200_000, 1_500_000, 5_000_000, 30_000_000)
 # Ratings are shuffled among this many users of a group at a time, whose factors then stay in the first cache.
 USERS_AT_A_TIME = 32
+# How many ratings early an item's factors are fetched.
+AHEAD = 4
 # The variance of a rating around the model, as fold-in assumes it, in standard units.
 FOLD_IN_NOISE = 0.45
 # Keeps the prior of fold-in proper when there are fewer users than factors.
@@ -167,14 +180,20 @@ def _descend(
     penalty: np.float32,
 ) -> float:
     decay, squares = np.float32(1) - rate * penalty, 0.0
-    for cell in cells:
+    user_lines, item_lines, lines = users.view(LANES), items.view(LANES), lines_in(users)
+    for at, cell in enumerate(cells):
+        prefetch(items, cells[min(at + AHEAD, len(cells) - 1)]["item"])
         user, item = cell["user"], cell["item"]
-        p, q = load(users, user), load(items, item)
-        error = cell["value"] - user_biases[user] - item_biases[item] - dot(p, q)
+        error = (
+            cell["value"] - user_biases[user] - item_biases[item] - dot(load(users, user), load(items, item))
+        )
         user_biases[user] += bias_rate * (error - penalty * user_biases[user])
         item_biases[item] += bias_rate * (error - penalty * item_biases[item])
-        store(users, user, decay * p + rate * error * q)
-        store(items, item, decay * q + rate * error * p)
+        # A line at a time, since both rows at once would not fit in AVX2's registers.
+        for line in range(lines):
+            p, q = load(user_lines, user * lines + line), load(item_lines, item * lines + line)
+            store(user_lines, user * lines + line, decay * p + rate * error * q)
+            store(item_lines, item * lines + line, decay * q + rate * error * p)
         squares += error * error
     return squares
 

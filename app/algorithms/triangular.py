@@ -3,9 +3,7 @@
 import numpy as np
 
 from app.algorithms.kernel import Floats, fast_kernel
-from app.algorithms.vectors import LINE, load, row_type, store
-
-LANES = row_type(LINE)
+from app.algorithms.vectors import LANES, LINE, load, store
 
 
 @fast_kernel

@@ -6,6 +6,7 @@ A loop over an array's columns goes through memory at every step. A `Vector` has
 
 import operator
 from collections.abc import Callable
+from functools import partial, reduce
 from typing import Any, cast
 
 import numpy as np
@@ -27,6 +28,9 @@ _REORDERING = ("reassoc", "contract", "nsz")
 def row_type(width: int, cell: type[np.float32 | np.int8] = np.float32) -> np.dtype[np.void]:
     """Cells viewed as this type are rows for `load` and `store`, or bytes for `load_bytes`, also in a kernel."""
     return np.dtype([("row", cell, (width,))])
+
+
+LANES = row_type(LINE)
 
 
 def padded_width(columns: int) -> int:
@@ -71,6 +75,13 @@ def load(_typing: Any, vectors: Any, _row: Any) -> Any:
 
 
 @_primitive
+def lines_in(_typing: Any, vectors: Any) -> Any:
+    """How many of LANES make a row. It is a constant, so a loop over them unrolls."""
+    count = vectors.dtype.size // LANES.itemsize
+    return types.intp(vectors), lambda context, *_: context.get_constant(types.intp, count)
+
+
+@_primitive
 def load_bytes(_typing: Any, vectors: Any, _row: Any) -> Any:
     vector, row = Vector(vectors.dtype.size), ir.VectorType(ir.IntType(8), vectors.dtype.size)
 
@@ -107,13 +118,21 @@ def prefetch(_typing: Any, vectors: Any, _row: Any) -> Any:
 
 @_primitive
 def dot(_typing: Any, left: Any, _right: Any) -> Any:
+    assert left.machine_type.count % LINE == 0
+
     def emit(_context: Any, builder: Any, _signature: Any, values: Any) -> Any:
-        single, row = ir.FloatType(), left.machine_type
-        name = f"llvm.vector.reduce.fadd.v{row.count}f32"
-        total = get_or_insert_function(builder.module, ir.FunctionType(single, [single, row]), name)
-        return builder.call(
-            total, [single(0), builder.fmul(*values, flags=_REORDERING)], fastmath=_REORDERING
-        )
+        single, line = ir.FloatType(), ir.VectorType(ir.FloatType(), LINE)
+        products = []
+        for first in range(0, left.machine_type.count, LINE):
+            lanes = ir.VectorType(ir.IntType(32), LINE)(list(range(first, first + LINE)))
+            parts = (builder.shuffle_vector(vector, vector, lanes) for vector in values)
+            products.append(builder.fmul(*parts, flags=("contract",)))
+        # Two chains, not to be reordered: LLVM would make one, in which each product waits for the last.
+        add = partial(builder.fadd, flags=("contract",))
+        sums = reduce(add, [reduce(add, chain) for chain in (products[::2], products[1::2]) if chain])
+        name = f"llvm.vector.reduce.fadd.v{LINE}f32"
+        total = get_or_insert_function(builder.module, ir.FunctionType(single, [single, line]), name)
+        return builder.call(total, [single(-0.0), sums], fastmath=_REORDERING)
 
     return types.float32(left, left), emit
 

@@ -6,7 +6,17 @@ import numpy as np
 
 from app.algorithms.auto.history import LATEST, RECENT, WEIGHINGS, WHOLE, Slots
 from app.algorithms.kernel import Floats, Ints, Mask, fast_kernel
-from app.algorithms.vectors import LINE, above, above_anywhere, larger, load, prefetch, row_type, store, times
+from app.algorithms.vectors import (
+    LANES,
+    LINE,
+    above,
+    above_anywhere,
+    larger,
+    load,
+    prefetch,
+    store,
+    times,
+)
 
 SOURCES = ("ease", "rp3beta", "sequence", "content")
 WAYS = len(WEIGHINGS)
@@ -24,7 +34,6 @@ PLAN = np.array([(100, 3000), (100, 2000), (20, 800), (10, 500)])
 QUOTAS = np.array([40, 30, 0, 15, 30, 20, 5, 15, 15, 20, 20, 15, 5, 5, 10, 10, 80, 50], np.float32)
 # Halvings in the search for a threshold.
 SEARCH_STEPS = 12
-LANES = row_type(LINE)
 
 
 @fast_kernel
