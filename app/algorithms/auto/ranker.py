@@ -8,10 +8,10 @@ import numpy as np
 from app.algorithms.auto.signals import SIGNALS, WIDTH
 from app.algorithms.kernel import Floats, Ints, fast_kernel
 from app.algorithms.selection import NO_SCORE, Ranking, sift_down, sort_heap
-from app.algorithms.vectors import dot, larger, load, row_type
+from app.algorithms.vectors import LANES, LINE, dot, larger, load
 
 HIDDEN = 64
-UNITS = row_type(HIDDEN)
+BANDS = HIDDEN // LINE
 # What a shop gets until it has enough data to learn from.
 PRIOR = {
     "ease": 0.2,
@@ -68,41 +68,37 @@ class Ranker(NamedTuple):
 def _scores(signals: Floats, linear: Floats, hidden: Floats, bias: Floats, output: Floats) -> Floats:
     """Four candidates at a time, since one candidate's sum would wait for itself at every step.
 
-    Half of the signals are the same for all of a request's candidates, and are added up only once.
+    One line of units at a time, which fits in AVX2's registers. Half of the signals are the same for all of a
+    request's candidates, and are added up only once.
     """
-    count, rows = len(signals), hidden.reshape(hidden.size).view(UNITS)
-    scores, spread = np.empty(count + 3, np.float32), np.zeros(len(linear), np.float32)
-    for row in range(1, count):
+    count, lines = len(signals), hidden.reshape(hidden.size).view(LANES)
+    scores, spread = np.zeros(count + 3, np.float32), np.zeros(len(linear), np.float32)
+    for row in range(count):
+        total = np.float32(0)
         for signal in range(len(linear)):
             spread[signal] += abs(signals[row, signal] - signals[0, signal])
-    start, ending, shared = load(bias.view(UNITS), 0), load(output.view(UNITS), 0), np.float32(0)
-    varying, found, zeros = np.empty(len(linear), np.uint32), 0, np.float32(0) * start
-    for signal in range(len(linear) if count else 0):
-        if spread[signal] == 0:
-            start += signals[0, signal] * load(rows, signal)
-            shared += signals[0, signal] * linear[signal]
-        else:
-            varying[found] = signal
-            found += 1
-    for row in range(0, count, 4):
-        b, c, d = min(row + 1, count - 1), min(row + 2, count - 1), min(row + 3, count - 1)
-        first = second = third = fourth = start
-        one = two = three = four = shared
-        for place in range(found):
-            column = varying[place]
-            w, x, y, z = signals[row, column], signals[b, column], signals[c, column], signals[d, column]
-            units, weight = load(rows, column), linear[column]
-            first, second, third, fourth = (
-                first + w * units,
-                second + x * units,
-                third + y * units,
-                fourth + z * units,
-            )
-            one, two, three, four = one + w * weight, two + x * weight, three + y * weight, four + z * weight
-        scores[row] = one + dot(larger(first, zeros), ending)
-        scores[row + 1] = two + dot(larger(second, zeros), ending)
-        scores[row + 2] = three + dot(larger(third, zeros), ending)
-        scores[row + 3] = four + dot(larger(fourth, zeros), ending)
+            total += signals[row, signal] * linear[signal]
+        scores[row] = total
+    shared, varying = np.flatnonzero(spread == 0), np.flatnonzero(spread).astype(np.uint32)
+    for band in range(BANDS if count else 0):
+        start, ending = load(bias.view(LANES), band), load(output.view(LANES), band)
+        zeros = np.float32(0) * start
+        for column in shared:
+            start += signals[0, column] * load(lines, column * BANDS + band)
+        for row in range(0, count, 4):
+            b, c, d = min(row + 1, count - 1), min(row + 2, count - 1), min(row + 3, count - 1)
+            first = second = third = fourth = start
+            for place in range(len(varying)):
+                column = varying[place]
+                units = load(lines, column * BANDS + band)
+                first += signals[row, column] * units
+                second += signals[b, column] * units
+                third += signals[c, column] * units
+                fourth += signals[d, column] * units
+            scores[row] += dot(larger(first, zeros), ending)
+            scores[row + 1] += dot(larger(second, zeros), ending)
+            scores[row + 2] += dot(larger(third, zeros), ending)
+            scores[row + 3] += dot(larger(fourth, zeros), ending)
     return scores[:count]
 
 
